@@ -1,5 +1,6 @@
 #include "core/files.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -79,14 +80,12 @@ std::string read_file(const fs::path& path, std::size_t limit) {
   return bytes;
 }
 
-MappedFile::MappedFile(const fs::path& path) {
-  const File file = open_to_read(path);
-  struct stat status {};
-  if (fstat(fileno(file.get()), &status) != 0) throw read_error(path);
-  if (status.st_size == 0) return;
-  void* data = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
+MappedFile::MappedFile(const fs::path& path) : path_(path), file_(open_to_read(path)), stamp_(stamp()) {
+  const auto size = static_cast<size_t>(stamp_.front());
+  if (size == 0) return;
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file_.get()), 0);
   if (data == MAP_FAILED) throw read_error(path);  // NOLINT(performance-no-int-to-ptr)
-  bytes_ = {static_cast<const char*>(data), static_cast<size_t>(status.st_size)};
+  bytes_ = {static_cast<const char*>(data), size};
 }
 
 MappedFile::~MappedFile() {
@@ -96,6 +95,24 @@ MappedFile::~MappedFile() {
 void MappedFile::release(std::string_view part) const {
   const size_t into_page = (part.data() - bytes_.data()) % sysconf(_SC_PAGESIZE);
   madvise(const_cast<char*>(part.data() - into_page), part.size() + into_page, MADV_DONTNEED);
+}
+
+void MappedFile::require_unchanged() const {
+  if (stamp() == stamp_) return;
+  throw run_failed(
+      "{} was written to during the run. Evaluate a copy of it, or replace it only by renaming another file.",
+      path_.string());
+}
+
+std::array<std::int64_t, 3> MappedFile::stamp() const {
+  struct stat status {};
+  if (fstat(fileno(file_.get()), &status) != 0) throw read_error(path_);
+#ifdef __APPLE__
+  const timespec written = status.st_mtimespec;
+#else
+  const timespec written = status.st_mtim;
+#endif
+  return {status.st_size, written.tv_sec, written.tv_nsec};
 }
 
 void make_folder(const fs::path& path) {
@@ -119,6 +136,12 @@ void write_files(const fs::path& folder, const Files& files) {
     drafts.emplace_back(path, bytes);
   }
   for (Draft& draft : drafts) draft.commit();
+  // The new names must outlast a power cut, since a journal is deleted next. Not every file system needs or
+  // allows this.
+  if (const int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC); descriptor >= 0) {
+    fsync(descriptor);
+    close(descriptor);
+  }
 }
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
@@ -37,12 +38,23 @@ class MappedFile {
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
 
+  const fs::path& path() const { return path_; }
   std::string_view bytes() const { return bytes_; }
 
   /// Gives back the memory of a part that has been copied. It is read from the file again if touched.
   void release(std::string_view part) const;
 
+  /// Fails the run if the file has been written to since it was mapped. Another file that has taken its name
+  /// does not count, since the mapping is still of this one.
+  void require_unchanged() const;
+
  private:
+  /// The size, and the time of the last write in seconds and nanoseconds.
+  std::array<std::int64_t, 3> stamp() const;
+
+  fs::path path_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  std::array<std::int64_t, 3> stamp_;
   std::string_view bytes_;
 };
 

@@ -18,8 +18,24 @@ Error not_torchscript(const fs::path& path, std::string_view what) {
       path.string(), what);
 }
 
-void require_zip(const fs::path& path) {
-  const MappedFile file(path);
+class MappedReader : public caffe2::serialize::ReadAdapterInterface {
+ public:
+  explicit MappedReader(const MappedFile& file) : file_(file) {}
+
+  size_t size() const override { return file_.bytes().size(); }
+  size_t read(std::uint64_t position, void* buffer, size_t count, const char* /*what*/) const override {
+    const std::string_view part = file_.bytes().substr(std::min<size_t>(position, size()), count);
+    part.copy(static_cast<char*>(buffer), count);
+    file_.release(part);
+    return part.size();
+  }
+
+ private:
+  const MappedFile& file_;
+};
+
+void require_zip(const MappedFile& file) {
+  const fs::path& path = file.path();
   const std::string_view bytes = file.bytes();
   if (bytes.starts_with("PK")) return;
   if (bytes.starts_with("\x80\x02")) throw not_torchscript(path, "a state dict or pickle from torch.save");
@@ -30,10 +46,15 @@ void require_zip(const fs::path& path) {
 
 }  // namespace
 
-std::string torchscript_digest(const fs::path& path) {
-  require_zip(path);
+std::shared_ptr<caffe2::serialize::ReadAdapterInterface> archive_reader(const MappedFile& file) {
+  return std::make_shared<MappedReader>(file);
+}
+
+std::string torchscript_digest(const MappedFile& file) {
+  require_zip(file);
+  const fs::path& path = file.path();
   try {
-    caffe2::serialize::PyTorchStreamReader archive(path.string());
+    caffe2::serialize::PyTorchStreamReader archive(archive_reader(file));
     if (archive.hasRecord("archive_format")) throw not_torchscript(path, "a .pt2 archive from torch.export");
     if (!archive.hasRecord("constants.pkl"))
       throw not_torchscript(path, "a state dict or pickle from torch.save");
@@ -55,14 +76,15 @@ std::string torchscript_digest(const fs::path& path) {
   }
 }
 
-bool has_extra(const fs::path& path, const std::string& name) {
-  return caffe2::serialize::PyTorchStreamReader(path.string()).hasRecord("extra/" + name);
+bool has_extra(const MappedFile& file, const std::string& name) {
+  return caffe2::serialize::PyTorchStreamReader(archive_reader(file)).hasRecord("extra/" + name);
 }
 
-Field extra_json(const fs::path& path, const std::string& name) {
+Field extra_json(const MappedFile& file, const std::string& name) {
+  const fs::path& path = file.path();
   try {
     const auto [data, size] =
-        caffe2::serialize::PyTorchStreamReader(path.string()).getRecord("extra/" + name);
+        caffe2::serialize::PyTorchStreamReader(archive_reader(file)).getRecord("extra/" + name);
     return parse_json({static_cast<const char*>(data.get()), size},
                       fmt::format("{} in {}", name, path.string()));
   } catch (const c10::Error& error) {

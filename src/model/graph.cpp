@@ -9,6 +9,7 @@
 
 #include "core/resources.hpp"
 #include "lowering/graph_nodes.hpp"
+#include "model/archive.hpp"
 #include "model/rounding.hpp"
 
 namespace lockstep {
@@ -161,8 +162,8 @@ jit::Value* find_logits(jit::Graph& graph, jit::Value* result, const std::string
 }  // namespace
 
 std::shared_ptr<jit::Graph> load_graph(const ModelSource& source, bool repeat_key_heads) {
-  jit::Module module =
-      source.blueprint ? build_module(*source.blueprint, repeat_key_heads) : jit::load(source.id, at::kCPU);
+  jit::Module module = source.blueprint ? build_module(*source.blueprint, repeat_key_heads)
+                                        : jit::load(archive_reader(*source.files.front()), at::kCPU);
   if (module.hasattr("training")) module.eval();
   if (source.rounding) round_weights(module, source, *source.rounding);
   const auto forward = module.find_method("forward");

@@ -64,6 +64,22 @@ Logits native_logits(const at::Tensor& logits) {
           [=](const at::Tensor& targets) { return cross_entropy(logits.flatten(0, 1), targets); }};
 }
 
+using MappedFiles = std::vector<std::shared_ptr<const MappedFile>>;
+
+void require_unchanged(const MappedFiles& files) {
+  for (const auto& file : files) file->require_unchanged();
+}
+
+/// For weights that are read from their mapping as they are used. No loss of other weights gets out.
+Scorer guard_files(Scorer score, MappedFiles files) {
+  return [score = std::move(score), files = std::move(files)](const Batch& batch) {
+    require_unchanged(files);
+    std::vector<float> losses = score(batch);
+    require_unchanged(files);
+    return losses;
+  };
+}
+
 /// Runs a graph in TorchScript's plain interpreter, which never profiles, specialises or fuses.
 class GraphScorer {
  public:
@@ -170,6 +186,7 @@ void check_fit(const ModelSource& source, const ModelOptions& options) {
 }
 
 Model load_model(const ModelSource& source, const ModelOptions& options) {
+  require_unchanged(source.files);
   try {
     const exact::StandardFloatMode float_mode;
     const auto graph =
@@ -181,6 +198,9 @@ Model load_model(const ModelSource& source, const ModelOptions& options) {
     Model model{.adaptations = place_graph(*graph, options.device, options.dtype)};
     model.score = GraphScorer(graph, source, options, tables);
     if (!source.blueprint && !options.tap) model.score = guard_trace(model.score, source.id, options);
+    require_unchanged(source.files);
+    if (source.blueprint && options.device.kind == Device::Kind::cpu)
+      model.score = guard_files(model.score, source.files);
     return model;
   } catch (const Error& error) {
     if (is_refusal(error)) throw refusal(source.id, error);

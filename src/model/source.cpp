@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "hub/hub.hpp"
 #include "model/archive.hpp"
 
@@ -90,16 +92,17 @@ std::optional<std::int64_t> start_token(const Field& config) {
 }
 
 void open_file(ModelSource& source, bool needs_tokenizer) {
-  source.weights_digest = torchscript_digest(source.id);
-  if (has_extra(source.id, "lockstep.json")) {
-    const Field limits = extra_json(source.id, "lockstep.json");
+  const MappedFile& file = *source.files.emplace_back(std::make_shared<MappedFile>(source.id));
+  source.weights_digest = torchscript_digest(file);
+  if (has_extra(file, "lockstep.json")) {
+    const Field limits = extra_json(file, "lockstep.json");
     limits["format"].integer(1, 1);
     source.vocab_size = limits["vocab_size"].integer(1, std::int64_t{1} << 28);
     if (const auto most = limits.find("max_positions")) source.max_positions = most->integer();
     source.start_token = start_token(limits);
   }
   if (!needs_tokenizer || !source.tokenizer.empty()) return;
-  if (!has_extra(source.id, "tokenizer.json")) {
+  if (!has_extra(file, "tokenizer.json")) {
     throw bad_input("{} holds no tokenizer. Pass --tokenizer tokenizer.json.", source.id);
   }
   source.tokenizer = source.id;
@@ -112,7 +115,11 @@ void open_folder(ModelSource& source, const SourceOptions& options, const Observ
   if (options.needs_tokenizer && source.tokenizer.empty()) {
     source.tokenizer = files.file("tokenizer.json", "Pass --tokenizer, or token ids as the --data.");
   }
-  Checkpoint checkpoint(read_weights(files), source.id);
+  StoredTensors tensors = read_weights(files);
+  for (const auto& [name, tensor] : tensors) {
+    if (std::ranges::count(source.files, tensor.file) == 0) source.files.push_back(tensor.file);
+  }
+  Checkpoint checkpoint(std::move(tensors), source.id);
   source.blueprint = architecture(config, checkpoint);
   source.weights_digest = blueprint_digest(*source.blueprint, options.threads);
   source.revision = files.revision();
@@ -124,7 +131,7 @@ void open_folder(ModelSource& source, const SourceOptions& options, const Observ
 }  // namespace
 
 Field ModelSource::read_tokenizer() const {
-  return !blueprint && tokenizer == id ? extra_json(id, "tokenizer.json") : read_json(tokenizer);
+  return !blueprint && tokenizer == id ? extra_json(*files.front(), "tokenizer.json") : read_json(tokenizer);
 }
 
 fs::path tokenizer_file(const fs::path& path) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/files.hpp"
 #include "lockstep/observer.hpp"
@@ -18,6 +19,8 @@ struct ModelSource {
   /// A tokenizer.json, or the TorchScript file itself if it carries one.
   fs::path tokenizer;
   std::optional<Blueprint> blueprint;  ///< Absent for a TorchScript file, whose path is `id`.
+  /// What `weights_digest` was taken from: the TorchScript file, or each safetensors file.
+  std::vector<std::shared_ptr<const MappedFile>> files;
 
   // A TorchScript file has these only if scripts/export_torchscript.py wrote it.
   std::optional<std::int64_t> vocab_size;
