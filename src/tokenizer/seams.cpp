@@ -12,8 +12,12 @@ namespace lockstep::tokenizer {
 namespace {
 
 constexpr std::string_view kMark = "\u2581";
+constexpr std::array<std::string_view, 6> kStops = {"\n", ",", ".", "\u3001", "\u3002", "\uFF0C"};
+/// The first bytes of a space and of those.
+constexpr std::string_view kSeamStarts = " \n,.\xE3\xEF";
 
-/// GPT-2's, Llama 3's and Qwen's. None looks behind, and none goes on from another character into a space.
+/// GPT-2's, Llama 3's and Qwen's. None looks behind, and none goes on from another character into a space,
+/// or from a letter or digit into a line end or punctuation.
 constexpr std::array<std::string_view, 3> kWordPatterns = {
     kGpt2Words,
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
@@ -22,6 +26,13 @@ constexpr std::array<std::string_view, 3> kWordPatterns = {
 bool is_solid(std::string_view character) {
   static const Pattern blank(R"([\s\p{White_Space}\x{2581}])");
   return !character.empty() && !blank.occurs_in(character);
+}
+
+/// ASCII, kana and the first Han characters: every version of Unicode has these as letters or digits, and NFC
+/// leaves them alone.
+bool is_plain_letter(std::string_view character) {
+  static const Pattern plain(R"([0-9A-Za-z\x{3041}-\x{3096}\x{30A1}-\x{30FA}\x{4E00}-\x{9FA5}])");
+  return plain.occurs_in(character);
 }
 
 /// Whether a space or its mark follows any other character.
@@ -36,6 +47,8 @@ Seams::Seams(const CanonicalForm& form, const Normalizer& normalizer) {
   bool merges_decide = true;
   for (const CanonicalForm::Rule& rule : form.rules()) {
     if (rule[0] == "nfc" || rule[0] == "ignore_merges") merges_decide = false;
+    // These put something before a piece that does not start with a space.
+    if (rule[0] == "prefix_space" || rule[0] == "prepend" || rule[0] == "metaspace") allows_tight_ = false;
     if (rule[0] == "added") {
       follow_added_token(rule, normalizer);
     } else if (fate_ == Fate::inside_a_word) {
@@ -43,6 +56,7 @@ Seams::Seams(const CanonicalForm& form, const Normalizer& normalizer) {
     }
   }
   if (fate_ == Fate::inside_a_word && !merges_decide) fate_ = Fate::unknown;
+  if (fate_ != Fate::between_words || space_ != " ") allows_tight_ = false;
 }
 
 void Seams::follow_step(const CanonicalForm::Rule& rule) {
@@ -75,16 +89,26 @@ void Seams::follow_added_token(const CanonicalForm::Rule& rule, const Normalizer
   const std::string sought = rewritten ? normalizer.normalize(rule[1]) : rule[1];
   // A token that ends at a seam may take the space, or make what follows the start of a text.
   token_ends_.set(static_cast<unsigned char>(sought.back()));
+  token_texts_ += sought;
   const bool looks_behind = single_word && !is_solid(first_character(sought));
   if (holds_a_seam(sought) || looks_behind || (rstrip && rewritten)) fate_ = Fate::unknown;
+  if (single_word) allows_tight_ = false;
+}
+
+bool Seams::is_tight(std::string_view before, std::string_view after) const {
+  return allows_tight_ && std::ranges::count(kStops, after) > 0 && is_plain_letter(before) &&
+         token_texts_.find(std::string(before).append(after)) == npos;
 }
 
 std::size_t Seams::find(std::string_view text, std::size_t from, const Bpe& model) const {
   if (!exist()) return npos;
-  for (std::size_t at = text.find(' ', from); at != npos; at = text.find(' ', at + 1)) {
+  const std::string_view starts = allows_tight_ ? kSeamStarts : " ";
+  for (std::size_t at = text.find_first_of(starts, from); at != npos;
+       at = text.find_first_of(starts, at + 1)) {
     const std::string_view before = last_character(text.substr(0, at));
-    if (!is_solid(before) || !is_solid(first_character(text.substr(at + 1)))) continue;
-    if (token_ends_[static_cast<unsigned char>(before.back())]) continue;
+    if (before.empty() || token_ends_[static_cast<unsigned char>(before.back())]) continue;
+    if (is_tight(before, first_character(text.substr(at)))) return at;
+    if (text[at] != ' ' || !is_solid(before) || !is_solid(first_character(text.substr(at + 1)))) continue;
     if (fate_ == Fate::between_words || model.first_part(std::string(before).append(space_)) == before)
       return at;
   }

@@ -44,6 +44,7 @@ FRAGMENTS = [
     *["\u1112\u1161\u11ab", "가\u11a7", "q\u0307\u0323", "😀", "👩\u200d🔬", "\x00", "\x04", "\x1c", "\x7f"],
     *[" ", " ", " ", "  ", "     ", "\n", "\n\n", "\r\n", "\t", "\x0b", "\x85", "\xa0", "\xad"],
     *["\u180e", "\u2003", "\u200b", "\u2028", "\u3000", "\ufeff", "<|endoftext|>", "<|im_start|>", "<|end"],
+    *[",", ".", "\u3001", "\u3002", "\uff0c"],
 ]
 
 # Blocks that Unicode has not changed in years, so that the libraries' versions do not matter.
@@ -152,6 +153,14 @@ def add_tokens_with_random_flags(tokenizer, contents, seed):
 def test_published_tokenizers(model, hub_model, check_ids):
     result = check_ids(hub_model(model) / "tokenizer.json", generated_texts(2000))
     assert (result["bos"], result["has_seams"]) == (None, True)
+
+
+@pytest.mark.parametrize("words", [None, LLAMA3_WORDS])
+def test_a_text_without_spaces_has_seams(check_ids, words):
+    tokenizer = trained(words and then_bytes(Split(Regex(words), "isolated")))
+    tokenizer.add_tokens(["o.k"])
+    texts = ["你好\u3002\n你好", "one\ntwo", "12,13", "o.k.x,", *generated_texts(300, ["o.k"])]
+    assert check_ids(tokenizer, texts)["first_seams"][:4] == [6, 3, 2, 5]
 
 
 def test_roberta(check_ids):

@@ -3,7 +3,7 @@
 //   tokenize TOKENIZER.json THREADS PIECE_SIZE < TEXTS.json
 //
 // reads a JSON list of texts, and prints {"digest": ..., "bos": ..., "libraries": ..., "has_seams": ...,
-// "ids": [[...], ...]}.
+// "first_seams": [...], "ids": [[...], ...]}.
 
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -17,7 +17,9 @@ int main(int argc, char** argv) try {
   const Tokenizer tokenizer(read_json(argv[1]));
 
   nlohmann::json ids = nlohmann::json::array();
+  nlohmann::json first_seams = nlohmann::json::array();
   for (const Field& text : read_json("/dev/stdin").items()) {
+    first_seams.push_back(tokenizer.find_seam(text.string(), 0));
     Encoder encoder(tokenizer, std::stoi(argv[2]), std::stoul(argv[3]));
     encoder.add(text.string());
     ids.push_back(std::move(encoder).finish());
@@ -27,6 +29,7 @@ int main(int argc, char** argv) try {
                               {"bos", bos ? nlohmann::json(*bos) : nlohmann::json()},
                               {"libraries", tokenizer_libraries()},
                               {"has_seams", tokenizer.has_seams()},
+                              {"first_seams", std::move(first_seams)},
                               {"ids", std::move(ids)}}
                    .dump()
             << '\n';
