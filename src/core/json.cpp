@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/limits.hpp"
+#include "core/text.hpp"
 
 namespace lockstep {
 namespace {
@@ -122,6 +123,7 @@ void Field::expect(bool holds, std::string_view what) const {
 void require_json_limits(std::string_view text, const std::string& source) {
   require_size(text.size(), kLargestJson, source);
   int depth = 0;
+  std::int64_t values = 1;
   bool quoted = false;
   for (size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
@@ -133,6 +135,9 @@ void require_json_limits(std::string_view text, const std::string& source) {
       require_depth(++depth, source);
     } else if (c == ']' || c == '}') {
       --depth;
+    } else if (c == ',' && ++values > kMostJsonValues) {
+      throw bad_input("{} has more than the limit of {} values. Is it the right file?", source,
+                      with_commas(kMostJsonValues));
     }
   }
 }

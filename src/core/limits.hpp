@@ -17,6 +17,7 @@ constexpr std::size_t kLargestSafetensorsHeader = 100 * kMiB;
 constexpr std::size_t kLargestNpyHeader = kMiB;
 constexpr std::size_t kLargestList = 16 * kMiB;  ///< A pack's checksums, and any smaller file of text.
 constexpr std::size_t kLargestNpz = 256 * kMiB;  ///< Unpacked.
+constexpr std::int64_t kMostJsonValues = 16'000'000;
 constexpr int kDeepestNesting = 64;
 constexpr std::int64_t kMostWindows = 2'000'000;  ///< Their report stays below kLargestJson.
 

@@ -23,10 +23,12 @@ def test_a_report(lockstep, tmp_path, command):
     deep = tmp_path / "deep.json"
     deep.write_text(f'{{"meta": {DEEP}}}')
     large = sparse(tmp_path / "large.json", b"{", 257 * MIB)
-    for path, words in [(deep, "limit of 64 levels"), (large, "limit of 256 MiB")]:
+    wide = tmp_path / "wide.json"
+    wide.write_text(f"[{'0,' * 16_000_000}0]")
+    for path, words in [(deep, "64 levels"), (large, "256 MiB"), (wide, "16,000,000 values")]:
         process = lockstep(command, *[path] * (2 if command == "drift" else 1))
         assert process.returncode == 2
-        assert words in process.stderr
+        assert f"limit of {words}" in process.stderr
 
 
 @pytest.mark.parametrize(
