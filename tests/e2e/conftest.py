@@ -1,7 +1,7 @@
 import functools
-import itertools
 import json
 import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -69,10 +69,10 @@ def job(program, tiny_model, tmp_path_factory):
     By default it scores the tiny model on the CPU, on 4 + 4 windows of 32 tokens of the sample text. A flag
     that is None is left out, one that is True takes no value, and one that is a list is repeated.
     """
-    folders = (tmp_path_factory.mktemp("evaluation") for _ in itertools.count())
+    root = tmp_path_factory.mktemp("jobs")
 
     def make_job(model=tiny_model, **flags):
-        folder = next(folders)
+        folder = Path(tempfile.mkdtemp(prefix="evaluation", dir=root))
         defaults = dict(baseline=model, subject=model, data=SAMPLE, seq_len=32, preview_n=4, final_n=4)
         flags = (
             defaults | dict(device="cpu", threads=2, out=folder / "run", report_out=folder / "report") | flags

@@ -61,7 +61,7 @@ def fetch(evaluate, hub, cache):
 
 
 def test_a_download_is_the_model_and_fills_the_cache_as_huggingface_hub_does(
-    fetch, evaluate, hub, cache, tmp_path
+    fetch, evaluate, hub, cache, tmp_path, monkeypatch
 ):
     run = fetch()
     assert run.digests == evaluate().digests
@@ -69,6 +69,7 @@ def test_a_download_is_the_model_and_fills_the_cache_as_huggingface_hub_does(
 
     # Some versions of huggingface_hub take another port of the same host for the hub itself.
     hub.cdn.url = hub.cdn.url.replace("127.0.0.1", "localhost")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
     theirs = tmp_path / "theirs"
     for name in FILES:
         hf_hub_download(REPO, name, endpoint=hub.server.url, cache_dir=theirs, token=False)
