@@ -13,7 +13,8 @@ enum class Status {
   run_failed = 3,    ///< Device, memory, disk, network or a non-finite loss.
 };
 
-/// What every Lockstep function throws. The message says what was wrong, where, and what to do.
+/// How a Lockstep function fails, though one that runs no model may also throw std::bad_alloc. The message
+/// says what was wrong, where, and what to do.
 class Error : public std::runtime_error {
  public:
   Error(Status status, const std::string& message) : std::runtime_error(message), status_(status) {}

@@ -69,7 +69,7 @@ struct EvaluateResult {
   std::string device;
   std::string determinism;  ///< "strict", "tolerance" or "off".
 
-  int rank = 0;  ///< Rank 0 has the result. On the others `passed` is true, and all else is empty.
+  int rank = 0;  ///< Rank 0 has the result. The others have only `passed`.
 };
 
 /// Scores both models on the same windows and writes the report, whether or not the gate is passed.

@@ -1,5 +1,7 @@
 #include "lockstep/evaluate.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "api/assemble.hpp"
 #include "api/inputs.hpp"
 #include "api/roster.hpp"
@@ -21,15 +23,21 @@ namespace {
 
 constexpr std::int64_t kLongestRankTimeout = 86400;
 
+Observer with_rank(const Observer& observer, int rank) {
+  return {.note = [=](const std::string& note) { observer.note(fmt::format("Rank {}: {}", rank, note)); }};
+}
+
 /// One evaluation, as its stages in order. All that can be refused is refused before any window is scored.
 class Evaluation {
  public:
   Evaluation(const EvaluateOptions& options, Team& team, const Observer& observer)
       : options_(options),
         team_(team),
-        observer_(observer),
-        config_(resolve_config(options, observer)),
-        runner_(options.execution, config_.threads, config_.seed, observer, team.launch().local_rank) {}
+        observer_(team.leads() ? observer : Observer()),
+        local_observer_(team.leads() ? observer : with_rank(observer, team.rank())),
+        config_(resolve_config(options, observer_)),
+        runner_(options.execution, config_.threads, config_.seed, local_observer_, team.launch().local_rank) {
+  }
 
   EvaluateResult run() {
     plan();
@@ -44,11 +52,13 @@ class Evaluation {
     SharedScoring scoring(runner_, team_, plan_, ranks, work_conditions(report_), options_.out / "journal",
                           observer_);
     const auto [first, second] = score_both(scoring);
+    if (!team_.leads()) return {.passed = team_.broadcast("verdict", {}) == "passed", .rank = team_.rank()};
+
     report_.context.resumed_from = scoring.resumed_from();
-    EvaluateResult result =
-        team_.leads() ? finish(first, second) : EvaluateResult{.passed = true, .rank = team_.rank()};
+    EvaluateResult result = finish(first, second);
     scoring.finish();
-    team_.broadcast("written", {});
+    after_the_report([&] { write_timings(result, scoring); });
+    after_the_report([&] { team_.broadcast("verdict", result.passed ? "passed" : "failed"); });
     return result;
   }
 
@@ -60,7 +70,7 @@ class Evaluation {
 
   void plan() {
     Inputs inputs = open_inputs({options_.baseline, options_.subject}, config_, options_.data.tokenizer,
-                                options_.execution.allow_network, observer_);
+                                options_.execution.allow_network, local_observer_);
     models_ = std::move(inputs.models);
     models_.back() = with_rounding(models_.back(), options_.subject_round, config_.seed);
     runner_.timings().mark("open_models");
@@ -143,9 +153,23 @@ class Evaluation {
     result.report = write_report(options_.report_out, report_, table, pages::evaluation_page(report_, table));
     result.page = options_.report_out / kPageFileName;
     runner_.timings().mark("report");
-    runner_.timings().write(options_.out / "timings.json", result.scored_tokens,
-                            peak_memory(runner_.device()));
     return result;
+  }
+
+  /// The earlier report and the journal are gone by then, so a failure no longer fails the run.
+  void after_the_report(const std::function<void()>& step) const {
+    try {
+      step();
+    } catch (const Error& error) {
+      observer_.note(fmt::format("The report is whole, but a step after it failed: {}", error.what()));
+    }
+  }
+
+  void write_timings(const EvaluateResult& result, const SharedScoring& scoring) {
+    runner_.timings().write(options_.out / "timings.json",
+                            {{"scored_tokens", result.scored_tokens},
+                             {"windows_by_rank", scoring.windows_by_rank()},
+                             {"peak_device_bytes", peak_memory(runner_.device())}});
   }
 
   static std::string name(const std::string& id, const std::string& role) {
@@ -154,7 +178,8 @@ class Evaluation {
 
   const EvaluateOptions& options_;
   Team& team_;
-  const Observer& observer_;
+  Observer observer_;        ///< For what all ranks have to say, which only rank 0 does.
+  Observer local_observer_;  ///< For what concerns this rank's device and files.
   Config config_;
   Runner runner_;
   std::vector<ModelSource> models_;  ///< The baseline and the subject.
@@ -170,11 +195,10 @@ EvaluateResult evaluate(const EvaluateOptions& options, const Observer& observer
     throw bad_input("--rank-timeout must be from 1 to {} seconds, not {}.", kLongestRankTimeout,
                     options.rank_timeout);
   Team team(options.join_ranks ? Launch::from_environment() : Launch(),
-            std::chrono::seconds(options.rank_timeout));
-  const Observer silent;  // The others would repeat what rank 0 says.
+            std::chrono::seconds(options.rank_timeout), observer);
   EvaluateResult result;
   try {
-    translate_errors([&] { result = Evaluation(options, team, team.leads() ? observer : silent).run(); });
+    translate_errors([&] { result = Evaluation(options, team, observer).run(); });
   } catch (const Error& error) {
     team.fail(error);
     throw;

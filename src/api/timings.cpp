@@ -4,8 +4,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/json.hpp"
-
 namespace lockstep {
 namespace {
 
@@ -27,10 +25,8 @@ void Timings::mark(std::string stage) {
                         std::chrono::duration<double>(now - std::exchange(last_, now)).count());
 }
 
-void Timings::write(const fs::path& path, std::int64_t scored_tokens, std::int64_t peak_device_bytes) const {
-  Json document = {{"scored_tokens", scored_tokens},
-                   {"peak_host_bytes", peak_host_bytes()},
-                   {"peak_device_bytes", peak_device_bytes}};
+void Timings::write(const fs::path& path, Json document) const {
+  document["peak_host_bytes"] = peak_host_bytes();
   for (const auto& [stage, seconds] : seconds_) document["seconds"][stage] = seconds;
   write_file(path, format_json(document));
 }

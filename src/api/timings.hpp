@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/files.hpp"
+#include "core/json.hpp"
 
 namespace lockstep {
 
@@ -15,8 +16,8 @@ class Timings {
  public:
   /// Ends the current stage under this name, and starts the next.
   void mark(std::string stage);
-  /// Writes them as JSON, with the process's peak memory and the device's.
-  void write(const fs::path& path, std::int64_t scored_tokens, std::int64_t peak_device_bytes) const;
+  /// Writes them as JSON after the keys of `document`, with the process's peak memory.
+  void write(const fs::path& path, Json document) const;
 
  private:
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();

@@ -1,11 +1,14 @@
 #include "cli/console.hpp"
 
+#include <fmt/chrono.h>
 #include <fmt/core.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
+#include <ctime>
+#include <fstream>
 
 #include "core/text.hpp"
 
@@ -13,6 +16,9 @@ namespace lockstep::cli {
 namespace {
 
 using Seconds = std::chrono::duration<double>;
+
+/// Unlike fmt::print(), this does not end a long run because stderr has filled its disk.
+void show_text(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 std::string duration_text(double seconds) {
   if (seconds < 10) return fmt::format("{:.1f} s", seconds);
@@ -55,7 +61,8 @@ std::string bar_text(const Progress& progress, const std::string& status) {
 
 }  // namespace
 
-Console::Console() : terminal_(isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb") {}
+Console::Console(std::filesystem::path log)
+    : terminal_(isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb"), log_(std::move(log)) {}
 
 Console::~Console() { clear_bar(); }
 
@@ -66,8 +73,14 @@ Observer Console::observer() {
 
 void Console::print_line(const std::string& line) {
   clear_bar();
-  fmt::print(stderr, "{}\n", line);
-  log_ += fmt::format("{:9.3f}  {}\n", Seconds(Clock::now() - start_).count(), line);
+  show_text(line + '\n');
+  log(line);
+}
+
+void Console::log(const std::string& line) {
+  if (log_.empty()) return;
+  unlogged_ += fmt::format("{:%FT%TZ}  {}\n", fmt::gmtime(std::time(nullptr)), line);
+  if (std::ofstream(log_, std::ios::app) << unlogged_ << std::flush) unlogged_.clear();
 }
 
 void Console::show(const Progress& progress) {
@@ -79,7 +92,7 @@ void Console::show(const Progress& progress) {
 
   const std::string status = status_text(progress, Seconds(now - task_start_).count());
   if (terminal_ && !ended) {
-    fmt::print(stderr, "\r{}\033[K", bar_text(progress, status));
+    show_text(fmt::format("\r{}\033[K", bar_text(progress, status)));
     bar_shown_ = true;
   } else {
     print_line(fmt::format("{}: {}", progress.task, status));
@@ -87,7 +100,7 @@ void Console::show(const Progress& progress) {
 }
 
 void Console::clear_bar() {
-  if (bar_shown_) std::fputs("\r\033[K", stderr);
+  if (bar_shown_) show_text("\r\033[K");
   bar_shown_ = false;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <string>
 
 #include "lockstep/observer.hpp"
@@ -10,15 +11,17 @@ namespace lockstep::cli {
 /// Shows notes and progress on stderr: a bar on a terminal, and plain lines elsewhere.
 class Console {
  public:
-  Console();
+  /// The plain lines are also added to `log`, each with its time, once the log's folder exists.
+  explicit Console(std::filesystem::path log = {});
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   ~Console();
 
   /// Valid while the console lives.
   Observer observer();
-  /// The plain lines so far, each with its time since the start.
-  const std::string& log() const { return log_; }
+  /// Adds a line to the log alone.
+  void log(const std::string& line);
+  bool is_all_logged() const { return unlogged_.empty(); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -29,10 +32,10 @@ class Console {
 
   bool terminal_;
   bool bar_shown_ = false;
-  Clock::time_point start_ = Clock::now();
   Clock::time_point task_start_;
   Clock::time_point last_shown_;
-  std::string log_;
+  std::filesystem::path log_;
+  std::string unlogged_;
 };
 
 }  // namespace lockstep::cli

@@ -21,6 +21,8 @@ namespace {
 void stop(int signal) {
   constexpr std::string_view message = "\nlockstep: Stopped. Run the same command again to resume.\n";
   std::ignore = write(STDERR_FILENO, message.data(), message.size());
+  // The first process of a container is spared a signal's default action.
+  if (getpid() == 1) _exit(128 + signal);
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -82,6 +84,21 @@ void add_flags(CLI::App& command, EvaluateOptions& o) {
   add_path(command, "--out", o.out, "The folder for the journal, the log and timings")
       ->type_name("DIR")
       ->default_str(o.out.string());
+}
+
+EvaluateResult evaluate_with_log(const EvaluateOptions& options) {
+  const fs::path log = options.out / "evaluate.log";
+  Console console(log);
+  try {
+    EvaluateResult result = evaluate(options, console.observer());
+    if (result.rank != 0) return result;
+    console.log(fmt::format("Wrote {}", result.report.string()));
+    if (!console.is_all_logged()) console.observer().note(fmt::format("Cannot write {}.", log.string()));
+    return result;
+  } catch (const Error& error) {
+    console.log(error.what());
+    throw;
+  }
 }
 
 void print_summary(const EvaluateOptions& options, const EvaluateResult& result) {
@@ -146,11 +163,10 @@ Action define_evaluate(CLI::App& command) {
     for (const int signal : {SIGINT, SIGTERM}) {
       if (std::signal(signal, stop) == SIG_IGN) std::signal(signal, SIG_IGN);
     }
-    Console console;
-    const EvaluateResult result = evaluate(flags->options, console.observer());
+    const EvaluateResult result = evaluate_with_log(flags->options);
+    // If these failed too, torchrun could end rank 0 before it has printed the summary.
     if (result.rank != 0) return Status::ok;
     flags->json ? print_json(flags->options, result) : print_summary(flags->options, result);
-    write_file(flags->options.out / "evaluate.log", console.log());
     return result.passed ? Status::ok : Status::check_failed;
   };
 }

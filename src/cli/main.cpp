@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -61,6 +63,10 @@ Status run(int argc, char** argv) {
 int main(int argc, char** argv) {
   // A file size limit then shows as a failed write, which removes its partial file.
   std::signal(SIGXFSZ, SIG_IGN);
+  // After `2>&-`, the journal would get stderr's descriptor, and its messages.
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
   try {
     return static_cast<int>(lockstep::cli::run(argc, argv));
   } catch (const std::exception& error) {

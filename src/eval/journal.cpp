@@ -2,39 +2,64 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "core/digest.hpp"
 #include "core/error.hpp"
 #include "core/escape.hpp"
 #include "report/conditions.hpp"
+#include "report/read.hpp"
+#include "report/write.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr std::string_view kMagic = "lockstep journal 1\n";
+constexpr size_t kWord = sizeof(std::uint64_t);
 constexpr size_t kChecksumLength = 16;
 /// What a power cut can cost. A killed process loses nothing that it wrote.
 constexpr std::chrono::seconds kSyncInterval{5};
 
 std::string checksum(std::string_view bytes) { return sha256(bytes).substr(0, kChecksumLength); }
 
+std::string word_of(std::uint64_t value) { return std::string(bytes_of(std::array{value})); }
+std::uint64_t first_word(std::string_view bytes) {
+  return values_of<std::uint64_t>(bytes.substr(0, kWord)).front();
+}
+
 std::string record_of(const std::string& payload) {
-  return std::string(bytes_of(std::array<std::uint64_t, 1>{payload.size()})) + checksum(payload) + payload;
+  return word_of(payload.size()) + checksum(payload) + payload;
 }
 
 /// Moves `bytes` past its first record, if that is whole.
 std::optional<std::string_view> next_payload(std::string_view& bytes) {
-  constexpr size_t word = sizeof(std::uint64_t);
-  constexpr size_t head = word + kChecksumLength;
+  constexpr size_t head = kWord + kChecksumLength;
   if (bytes.size() < head) return std::nullopt;
-  const std::uint64_t size = values_of<std::uint64_t>(bytes.substr(0, word)).front();
+  const std::uint64_t size = first_word(bytes);
   if (size > bytes.size() - head) return std::nullopt;
   const std::string_view payload = bytes.substr(head, size);
-  if (checksum(payload) != bytes.substr(word, kChecksumLength)) return std::nullopt;
+  if (checksum(payload) != bytes.substr(kWord, kChecksumLength)) return std::nullopt;
   bytes.remove_prefix(head + size);
   return payload;
+}
+
+/// False if the payload is neither a process nor a batch of one that came before.
+bool read_payload(std::string_view payload, JournalContent& content) {
+  if (payload.starts_with('{')) {
+    try {
+      content.processes.push_back(parse_rank(parse_json(payload, "A journal")));
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+  std::optional<JournalEntry> entry = decode_entry(payload);
+  if (!entry || entry->process >= content.processes.size()) return false;
+  content.entries.push_back(std::move(*entry));
+  return true;
 }
 
 /// Tells someone who expected to resume why this run does not.
@@ -56,17 +81,16 @@ void note_other_journals(const fs::path& own, const Properties& work, const Obse
 }  // namespace
 
 std::string encode_entry(const JournalEntry& entry) {
-  return fmt::format("{} {}\n", entry.role, entry.device) + encode_batch(entry.batch);
+  return fmt::format("{}\n{}{}", entry.role, word_of(entry.process), encode_batch(entry.batch));
 }
 
 std::optional<JournalEntry> decode_entry(std::string_view payload) {
   const size_t line = payload.find('\n');
-  const size_t space = payload.find(' ');
-  if (line == std::string_view::npos || space > line) return std::nullopt;
-  std::optional<ScoredBatch> batch = decode_batch(payload.substr(line + 1));
+  if (line == std::string_view::npos || payload.size() <= line + kWord) return std::nullopt;
+  std::optional<ScoredBatch> batch = decode_batch(payload.substr(line + 1 + kWord));
   if (!batch) return std::nullopt;
-  return JournalEntry{std::string(payload.substr(0, space)),
-                      std::string(payload.substr(space + 1, line - space - 1)), std::move(*batch)};
+  return JournalEntry{std::string(payload.substr(0, line)), first_word(payload.substr(line + 1)),
+                      std::move(*batch)};
 }
 
 JournalContent parse_journal(std::string_view bytes) {
@@ -76,31 +100,29 @@ JournalContent parse_journal(std::string_view bytes) {
   if (!work) return {};
   JournalContent content{.work = std::string(*work), .size = bytes.size() - rest.size()};
   while (const auto payload = next_payload(rest)) {
-    std::optional<JournalEntry> entry = decode_entry(*payload);
-    if (!entry) break;
-    content.entries.push_back(std::move(*entry));
+    if (!read_payload(*payload, content)) break;
     content.size = bytes.size() - rest.size();
   }
   return content;
 }
 
 Journal::Journal(const fs::path& folder, const Properties& work, const Observer& observer)
-    : file_(folder / (checksum(format_conditions(work)) + ".journal"), [&] {
-        throw run_failed(
-            "Another run is doing the same work in {}. Wait for it, or give this one its own --out.",
-            folder.parent_path().string());
-      }) {
-  JournalContent content = parse_journal(MappedFile(file_.path()).bytes());
-  const std::string own_work = format_conditions(work);
-  if (content.work != own_work) content = {};
-  if (const std::int64_t lost = file_.size() - static_cast<std::int64_t>(content.size); lost > 0) {
+    : file_(folder / (checksum(format_conditions(work)) + ".journal"),
+            [&] {
+              throw run_failed(
+                  "Another run is doing the same work in {}. Wait for it, or give this one its own --out.",
+                  folder.parent_path().string());
+            }),
+      head_(std::string(kMagic) + record_of(format_conditions(work))),
+      content_(parse_journal(MappedFile(file_.path()).bytes())) {
+  if (content_.work != format_conditions(work)) content_ = {};
+  if (const std::int64_t lost = file_.size() - static_cast<std::int64_t>(content_.size); lost > 0) {
     observer.note(fmt::format("The last {} bytes of {} are torn or damaged, and that part is scored again.",
                               lost, file_.path().string()));
   }
-  file_.truncate(static_cast<std::int64_t>(content.size));
-  if (content.size == 0) file_.append(std::string(kMagic) + record_of(own_work));
-  earlier_ = std::move(content.entries);
-  has_entries_ = !earlier_.empty();
+  file_.truncate(static_cast<std::int64_t>(content_.size));
+  if (content_.size == 0) file_.append(head_);
+  has_entries_ = !content_.entries.empty();
   if (!has_entries_) note_other_journals(file_.path(), work, observer);
 }
 
@@ -110,17 +132,26 @@ Journal::~Journal() {
 
 std::vector<JournalEntry> Journal::take(std::string_view role) {
   std::vector<JournalEntry> taken;
-  for (JournalEntry& entry : std::exchange(earlier_, {}))
-    (entry.role == role ? taken : earlier_).push_back(std::move(entry));
+  for (JournalEntry& entry : std::exchange(content_.entries, {}))
+    (entry.role == role ? taken : content_.entries).push_back(std::move(entry));
   return taken;
 }
 
-void Journal::add(const JournalEntry& entry) {
-  file_.append(record_of(encode_entry(entry)));
+void Journal::add(const std::string& role, const RankRecord& process, ScoredBatch batch) {
+  std::vector<RankRecord>& known = content_.processes;
+  const std::uint64_t number = std::ranges::find(known, process) - known.begin();
+  if (number == known.size()) file_.append(record_of(format_json(rank_json(known.emplace_back(process)))));
+  file_.append(record_of(encode_entry({role, number, std::move(batch)})));
   has_entries_ = true;
   if (Clock::now() - synced_ < kSyncInterval) return;
   file_.sync();
   synced_ = Clock::now();
+}
+
+void Journal::clear() {
+  file_.truncate(std::ssize(head_));
+  content_ = {};
+  has_entries_ = false;
 }
 
 }  // namespace lockstep

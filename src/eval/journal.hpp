@@ -13,8 +13,9 @@
 namespace lockstep {
 
 struct JournalEntry {
-  std::string role;    ///< "baseline" or "subject".
-  std::string device;  ///< The kind that scored it: "cpu", "cuda" or "mps".
+  std::string role;  ///< "baseline" or "subject".
+  /// Who scored it. In a journal this counts its processes, and between ranks it is the rank.
+  std::uint64_t process = 0;
   ScoredBatch batch;
 };
 
@@ -24,6 +25,7 @@ std::optional<JournalEntry> decode_entry(std::string_view payload);
 /// As much of a journal as is sound. docs/long-runs.md has the format.
 struct JournalContent {
   std::string work;  ///< As JSON, or empty.
+  std::vector<RankRecord> processes;
   std::vector<JournalEntry> entries;
   std::size_t size = 0;  ///< Where the sound part ends.
 };
@@ -42,15 +44,22 @@ class Journal {
 
   /// Hands over what earlier runs left of one model.
   std::vector<JournalEntry> take(std::string_view role);
-  void add(const JournalEntry& entry);
-  /// For when the report is written, or the entries cannot be trusted.
+  const RankRecord& process_of(const JournalEntry& entry) const {
+    return content_.processes.at(entry.process);
+  }
+
+  void add(const std::string& role, const RankRecord& process, ScoredBatch batch);
+  /// For when the entries cannot be trusted.
+  void clear();
+  /// For when the report is written.
   void remove() { file_.remove(); }
 
  private:
   using Clock = std::chrono::steady_clock;
 
   LockedFile file_;
-  std::vector<JournalEntry> earlier_;
+  std::string head_;        ///< The first line and the first record.
+  JournalContent content_;  ///< All processes, and the entries of earlier runs that are yet to be taken.
   bool has_entries_ = false;
   Clock::time_point synced_ = Clock::now();
 };

@@ -96,8 +96,12 @@ void Tally::add(const ScoredBatch& batch) {
   if (observer_ != nullptr && progress_.done > before) observer_->progress(progress_);
 }
 
-bool Tally::has(const WindowBatch& batch) const {
-  return std::ranges::all_of(batch.windows, [&](size_t w) { return done_[w]; });
+std::vector<std::uint64_t> Tally::pending() const {
+  std::vector<std::uint64_t> windows;
+  for (size_t w = 0; w < done_.size(); ++w) {
+    if (!done_[w]) windows.push_back(w);
+  }
+  return windows;
 }
 
 void Tally::report_to(const Observer& observer) {

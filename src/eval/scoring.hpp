@@ -38,7 +38,9 @@ class Tally {
 
   /// Fails the run if a loss is not finite, or the batch is not of this plan.
   void add(const ScoredBatch& batch);
-  bool has(const WindowBatch& batch) const;
+  /// The windows that have no losses yet, in order.
+  std::vector<std::uint64_t> pending() const;
+  bool is_complete() const { return progress_.done == progress_.total; }
   /// From now on add() tells the observer how much of the rest is done.
   void report_to(const Observer& observer);
 

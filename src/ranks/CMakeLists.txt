@@ -1,4 +1,4 @@
 lockstep_library(ranks
-  SOURCES launch.cpp store.cpp team.cpp
+  SOURCES launch.cpp lobby.cpp store.cpp team.cpp
   PUBLIC lockstep_core
   PRIVATE deps::torch Threads::Threads)

@@ -38,8 +38,7 @@ Launch Launch::from_environment() {
           .local_rank = environment("LOCAL_RANK") ? number("LOCAL_RANK", 0, size - 1) : 0,
           .host = required("MASTER_ADDR"),
           .port = static_cast<std::uint16_t>(number("MASTER_PORT", 1, UINT16_MAX)),
-          .hosts_store = rank == 0 && environment("TORCHELASTIC_USE_AGENT_STORE") != "True",
-          .attempt = environment("TORCHELASTIC_RESTART_COUNT").value_or("0")};
+          .hosts_store = rank == 0 && environment("TORCHELASTIC_USE_AGENT_STORE") != "True"};
 }
 
 }  // namespace lockstep

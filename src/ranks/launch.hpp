@@ -13,7 +13,6 @@ struct Launch {
   std::string host;    ///< Where the ranks meet.
   std::uint16_t port = 0;
   bool hosts_store = false;  ///< Rank 0 does, unless the launcher lends its own.
-  std::string attempt;       ///< Tells a job that torchrun restarted from the one before.
 
   /// From the variables that torchrun sets.
   static Launch from_environment();

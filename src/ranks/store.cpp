@@ -50,9 +50,12 @@ Store::Store(const Launch& launch, std::chrono::seconds join_timeout, std::chron
                   fmt::format("Rank {} cannot {} {}, which MASTER_ADDR and MASTER_PORT name", launch.rank,
                               launch.hosts_store ? "listen on" : "reach", place),
                   [host = launch.host, options] { return std::make_shared<c10d::TCPStore>(host, options); });
-  // torchrun's store outlives an evaluation, and a script that it starts may run several.
-  prefix_ = fmt::format("lockstep/{}/", launch.attempt);
-  prefix_ += fmt::format("{}/", add(fmt::format("runs/{}", launch.rank), 1));
+}
+
+Store Store::part(const std::string& name) const {
+  Store inner = *this;
+  inner.prefix_ += name + '/';
+  return inner;
 }
 
 void Store::set(const std::string& key, std::string_view value) const {

@@ -15,13 +15,16 @@ class TCPStore;
 
 namespace lockstep {
 
-/// The keys of one job in c10d's TCPStore. No call waits for a key, and each fails the run if the store does
+/// Our keys in c10d's TCPStore. No call waits for a key, and each fails the run if the store does
 /// not answer within `timeout`. Any thread may call it.
 class Store {
  public:
   Store(const Launch& launch, std::chrono::seconds join_timeout, std::chrono::seconds timeout);
 
-  /// A key is set once.
+  /// The keys that start with `name` and a slash, over the same connection.
+  Store part(const std::string& name) const;
+
+  /// A value of 4 MiB or more is set only once, since it is stored in pieces.
   void set(const std::string& key, std::string_view value) const;
   std::optional<std::string> find(const std::string& key) const;
   /// Also frees the value.
@@ -35,7 +38,7 @@ class Store {
   std::string lost_;  ///< The message for a call that fails.
   std::chrono::seconds timeout_;
   std::shared_ptr<c10d::TCPStore> store_;
-  std::string prefix_;
+  std::string prefix_ = "lockstep/";
 };
 
 }  // namespace lockstep

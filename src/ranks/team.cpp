@@ -29,9 +29,12 @@ Error silence(int rank, bool joined, std::chrono::seconds limit) {
 
 }  // namespace
 
-Team::Team(Launch launch, std::chrono::seconds timeout) : launch_(std::move(launch)), timeout_(timeout) {
+Team::Team(Launch launch, std::chrono::seconds timeout, Observer observer)
+    : launch_(std::move(launch)), timeout_(timeout), observer_(std::move(observer)) {
   if (size() == 1) return;
-  store_.emplace(launch_, kJoinFactor * timeout, timeout);
+  const std::chrono::seconds patience = kJoinFactor * timeout;
+  store_ = lobby_.emplace(launch_, Store(launch_, patience, timeout)).enter(patience);
+  if (!store_) throw silence(0, false, patience);
   store().add(beat_key(rank()), 1);
   watcher_ = std::thread(&Team::watch, this);
 }
@@ -50,6 +53,7 @@ Team::~Team() {
     const Clock::time_point end = Clock::now() + kLongestFarewell;
     for (std::int64_t left = store().add("left", 1); leads() && left < size() && Clock::now() < end;
          left = store().add("left", 0)) {
+      welcome();
       std::this_thread::sleep_for(10ms);
     }
   } catch (const Error&) {
@@ -60,6 +64,10 @@ Team::~Team() {
 const Store& Team::store() const {
   if (!store_) throw std::logic_error("A team of one has no store.");
   return *store_;
+}
+
+void Team::welcome() {
+  if (lobby_) lobby_->welcome();
 }
 
 void Team::watch() {
@@ -77,6 +85,7 @@ void Team::watch() {
   };
   try {
     do {
+      welcome();
       store().add(beat_key(rank()), 1);
       if (const auto failure = store().find("failure"))
         return record(
@@ -124,14 +133,15 @@ std::vector<std::string> Team::gather(const std::string& key, std::string value)
     return {};
   }
   std::vector<std::string> values = {std::move(value)};
-  for (int other = 1; other < size(); ++other) values.push_back(await(fmt::format("{}/{}", key, other)));
+  for (int other = 1; other < size(); ++other)
+    values.push_back(await(fmt::format("{}/{}", key, other), fmt::format("rank {}", other)));
   return values;
 }
 
-std::size_t Team::claim(const std::string& counter) {
-  if (size() == 1) return own_counters_[counter]++;
+std::size_t Team::claim(const std::string& counter, std::size_t count) {
+  if (size() == 1) return (own_counters_[counter] += count) - count;
   throw_any_failure();
-  return store().add(counter, 1) - 1;
+  return store().add(counter, static_cast<std::int64_t>(count)) - count;
 }
 
 void Team::post(const std::string& key, std::string_view value) {
@@ -139,10 +149,21 @@ void Team::post(const std::string& key, std::string_view value) {
   store().set(key, value);
 }
 
-std::optional<std::string> Team::poll(const std::string& key) { return store().take(key); }
+std::optional<std::string> Team::poll(const std::string& key) {
+  return size() == 1 ? std::nullopt : store().take(key);
+}
 
-std::string Team::await(const std::string& key) {
-  return wait_for([&] { return store().take(key); });
+std::string Team::await(const std::string& key, const std::string& what) {
+  // A rank that is stuck on its disk or its device still has a pulse.
+  const Clock::time_point start = Clock::now();
+  std::chrono::seconds next_notice = 2 * timeout_;
+  return wait_for([&] {
+    if (Clock::now() - start > next_notice) {
+      observer_.note(fmt::format("Still waiting for {} after {} s.", what, next_notice.count()));
+      next_notice *= 2;
+    }
+    return store().take(key);
+  });
 }
 
 void Team::fail(const Error& error) noexcept {

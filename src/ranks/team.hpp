@@ -11,7 +11,8 @@
 #include <vector>
 
 #include "lockstep/error.hpp"
-#include "ranks/store.hpp"
+#include "lockstep/observer.hpp"
+#include "ranks/lobby.hpp"
 
 namespace lockstep {
 
@@ -19,7 +20,8 @@ namespace lockstep {
 /// silent for `timeout`, every call on every rank throws. A team of one uses no network.
 class Team {
  public:
-  Team(Launch launch, std::chrono::seconds timeout);
+  /// On rank 0, `observer` is told of each long wait.
+  Team(Launch launch, std::chrono::seconds timeout, Observer observer);
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team();
@@ -33,13 +35,14 @@ class Team {
   std::string broadcast(const std::string& key, std::string value);
   /// Returns each rank's `value` on the leader, and nothing on the others.
   std::vector<std::string> gather(const std::string& key, std::string value);
-  /// 0, 1, 2 and so on, each to one rank.
-  std::size_t claim(const std::string& counter);
+  /// Hands out 0, 1, 2 and so on, each to one rank. Returns the first of the next `count`.
+  std::size_t claim(const std::string& counter, std::size_t count);
 
-  /// A message that one rank takes. These three are for teams of several.
+  /// A message that one rank takes. In a team of one there are none.
   void post(const std::string& key, std::string_view value);
   std::optional<std::string> poll(const std::string& key);
-  std::string await(const std::string& key);
+  /// `what` names the message or its sender in a notice.
+  std::string await(const std::string& key, const std::string& what);
 
   /// Tells the others why this rank gives up.
   void fail(const Error& error) noexcept;
@@ -49,6 +52,7 @@ class Team {
 
   /// Runs on `watcher_`: shows that this rank lives, and looks for one that has failed or is silent.
   void watch();
+  void welcome();
   const Store& store() const;
   void throw_any_failure();
   template <typename Look>
@@ -57,6 +61,8 @@ class Team {
 
   Launch launch_;
   std::chrono::seconds timeout_;
+  Observer observer_;
+  std::optional<Lobby> lobby_;
   std::optional<Store> store_;
   std::map<std::string, std::size_t> own_counters_;  ///< Of a team of one.
 

@@ -6,6 +6,15 @@
 #include "core/json.hpp"
 
 namespace lockstep {
+namespace {
+
+/// The system's kernel can change with a reboot, and computes nothing.
+Properties without_kernel(Properties platform) {
+  platform.erase("kernel");
+  return platform;
+}
+
+}  // namespace
 
 Properties scoring_conditions(const Report& report) {
   const RunContext& context = report.context;
@@ -22,13 +31,11 @@ Properties scoring_conditions(const Report& report) {
   for (const auto& [name, value] : report.determinism.env) conditions["meta.determinism.env." + name] = value;
   for (const auto& [name, value] : report.determinism.torch)
     conditions["meta.determinism.torch." + name] = value;
-  for (const auto& [name, value] : context.platform) conditions["lockstep.platform." + name] = value;
-  // torchrun sets the first, and --threads overrides both. The kernel can change with a reboot, and
-  // computes nothing.
-  for (const char* name : {"meta.determinism.env.OMP_NUM_THREADS", "meta.determinism.env.MKL_NUM_THREADS",
-                           "lockstep.platform.kernel"}) {
-    conditions.erase(name);
-  }
+  for (const auto& [name, value] : without_kernel(context.platform))
+    conditions["lockstep.platform." + name] = value;
+  // torchrun sets the first, and --threads overrides both.
+  conditions.erase("meta.determinism.env.OMP_NUM_THREADS");
+  conditions.erase("meta.determinism.env.MKL_NUM_THREADS");
   return conditions;
 }
 
@@ -40,6 +47,11 @@ Properties work_conditions(const Report& report) {
                      {"dataset.seq_len", std::to_string(report.dataset.seq_len)},
                      {"meta.determinism.level", report.determinism.level}});
   return conditions;
+}
+
+bool are_alike(const RankRecord& a, const RankRecord& b) {
+  return device_kind(a.device) == device_kind(b.device) &&
+         without_kernel(a.platform) == without_kernel(b.platform);
 }
 
 std::string differences(const Properties& there, const Properties& here) {

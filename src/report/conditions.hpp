@@ -16,6 +16,9 @@ Properties scoring_conditions(const Report& report);
 /// Those, both models' weights, the windows and the determinism level.
 Properties work_conditions(const Report& report);
 
+/// Whether two processes have the same kind of device and the same platform, but for the system's kernel.
+bool are_alike(const RankRecord& a, const RankRecord& b);
+
 /// For each condition that differs, a line break and "  name: a there, b here".
 std::string differences(const Properties& there, const Properties& here);
 

@@ -141,8 +141,8 @@ RunContext context(const Field& document) {
   if (const auto ranks = ours.find("ranks")) {
     for (const Field& entry : ranks->items()) record.ranks.push_back(parse_rank(entry));
   }
-  if (const auto kinds = ours.find("resumed_from")) {
-    for (const Field& kind : kinds->items()) record.resumed_from.push_back(kind.string());
+  if (const auto earlier = ours.find("resumed_from")) {
+    for (const Field& entry : earlier->items()) record.resumed_from.push_back(parse_rank(entry));
   }
   return record;
 }

@@ -9,8 +9,8 @@ namespace lockstep {
 namespace {
 
 std::set<std::string_view> device_kinds(const RunContext& context) {
-  std::set<std::string_view> kinds(context.resumed_from.begin(), context.resumed_from.end());
-  kinds.insert(device_kind(context.device));
+  std::set<std::string_view> kinds = {device_kind(context.device)};
+  for (const RankRecord& earlier : context.resumed_from) kinds.insert(device_kind(earlier.device));
   for (const RankRecord& rank : context.ranks) kinds.insert(device_kind(rank.device));
   return kinds;
 }
@@ -34,6 +34,8 @@ std::vector<std::string> caveats_of(const Report& report) {
   if (!report.baseline.reused_from.empty())
     caveats.push_back("The baseline's losses come from an earlier run on " + report.baseline.reused_from +
                       '.');
+  if (!report.context.resumed_from.empty())
+    caveats.emplace_back("Some of its losses were computed on another platform, before the run was resumed.");
   if (!is_of_one_device_kind(report))
     caveats.push_back(
         fmt::format("Its windows were shared between {}.", fmt::join(device_kinds(report.context), " and ")));

@@ -115,8 +115,8 @@ struct RunContext {
   std::string execution_mode;
   Properties platform;
   std::vector<RankRecord> ranks;  ///< Empty for one process. The fields above are rank 0's.
-  /// Other kinds of device that scored a part of an exact run before it was resumed.
-  std::vector<std::string> resumed_from;
+  /// Other devices or platforms that scored a part of an exact run before it was resumed.
+  std::vector<RankRecord> resumed_from;
 
   bool operator==(const RunContext&) const = default;
 };

@@ -162,7 +162,8 @@ Json extension(const Report& report) {
                   {"baseline_preview_perplexity", report.baseline.preview.perplexity},
                   {"windows", windows(report)}};
   for (const RankRecord& rank : context.ranks) section["ranks"].push_back(rank_json(rank));
-  if (!context.resumed_from.empty()) section["resumed_from"] = context.resumed_from;
+  for (const RankRecord& earlier : context.resumed_from)
+    section["resumed_from"].push_back(rank_json(earlier));
   return section;
 }
 

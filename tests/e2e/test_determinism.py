@@ -75,6 +75,14 @@ class Noisy(torch.nn.Module):
         return torch.rand(ids.size(0), ids.size(1), 256)
 
 
+def test_the_journal_drops_losses_that_do_not_repeat_and_goes_on(job, tiny_model, tmp_path):
+    noisy = save_script(Noisy(), tmp_path / "noisy.pt")
+    mixed = job(baseline=noisy, tokenizer=tiny_model, assurance="off", preview_n=50, final_n=50)
+    assert "The journal is emptied" in mixed.fill_disk(30_000).stderr  # The report does not fit.
+    journal = mixed.journals[0].read_bytes()
+    assert (journal.count(b"baseline\n"), journal.count(b"subject\n")) == (0, 100)
+
+
 def test_a_model_that_does_not_repeat_fails_the_proof(evaluate, lockstep, tiny_model, tmp_path):
     noisy = save_script(Noisy(), tmp_path / "noisy.pt")
     strict = evaluate(noisy, tokenizer=tiny_model, status=3)

@@ -1,14 +1,17 @@
 """A run that is stopped in any way resumes, and ends in the bytes of one that was not."""
 
 import functools
+import os
 import random
 import re
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
-from support.program import ROOT, Evaluation
+from support.models import Logits, load, save_trace
+from support.program import ROOT, Evaluation, finish, start
 
 LOSS_BYTES = 2 * 1200 * 127 * 4  # Of a long job, whose journal is a little longer.
 
@@ -25,6 +28,7 @@ def resumed_windows(run):
 @pytest.mark.parametrize("numerics", ["native", "exact"])
 def test_twenty_kills_at_random_moments(long_job, unbroken, numerics):
     job, chance, kills = long_job(numerics=numerics), random.Random(numerics), 0
+    resumed = 0
     while kills < 20:
         process = job.start()
         if chance.random() < 0.25:
@@ -32,12 +36,13 @@ def test_twenty_kills_at_random_moments(long_job, unbroken, numerics):
         else:
             job.await_journal(process, job.journal_size() + chance.randrange(LOSS_BYTES // 10))
         process.kill()
-        process.communicate()
+        resumed += "Resuming the" in process.communicate()[1]
         assert process.returncode in (0, -signal.SIGKILL)
         if process.returncode == 0:
             assert Evaluation(process, job.report_out).files == unbroken(numerics).files
         else:
             kills += 1
+    assert resumed >= 5
     assert job.run().files == unbroken(numerics).files
     assert job.journals == []
 
@@ -52,6 +57,48 @@ def test_an_interrupt_says_how_to_go_on(long_job, unbroken, stop):
     run = job.run()
     assert resumed_windows(run) > 0
     assert run.files == unbroken().files
+    log = (job.out / "evaluate.log").read_text()
+    assert log.index("Scoring the baseline") < log.index("Resuming the baseline") < log.index("Wrote ")
+
+
+def test_the_first_process_of_a_container_stops_too(long_job):
+    if shutil.which("unshare") is None or finish(start("unshare", "--pid", "--fork", "true")).returncode != 0:
+        pytest.skip("needs the right to make a PID namespace")
+    job = long_job()
+    process = job.start("unshare", "--pid", "--fork", start_new_session=True)
+    job.await_journal(process, 10_000)
+    os.killpg(process.pid, signal.SIGTERM)
+    assert "Stopped" in finish(process).stderr
+    assert list(job.report_out.iterdir()) == []
+
+
+@pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full"])
+def test_a_broken_stderr_harms_nothing(long_job, unbroken, redirection):
+    job, shell = long_job(), ["sh", "-c", f'exec "$@" {redirection}', "sh"]
+    process = job.start(*shell)
+    job.await_journal(process, 100_000)
+    process.kill()
+    process.communicate()
+    assert job.run(*shell).files == unbroken().files
+    assert "Resuming the baseline" in (job.out / "evaluate.log").read_text()
+
+
+def test_nothing_after_the_report_fails_the_run(job, evaluate):
+    blocked = job()
+    for name in ["timings.json", "evaluate.log"]:
+        (blocked.out / name).mkdir(parents=True)
+    run = blocked.run()
+    assert "timings.json" in run.stderr and "evaluate.log" in run.stderr
+    assert run.files == evaluate().files
+
+
+def test_a_report_of_two_runs_files_is_refused_and_mended(job, evaluate, other_model, verify):
+    """As after a kill between two renames."""
+    mixed = job()
+    whole = mixed.run().files
+    shutil.copy(evaluate(subject=other_model).path, mixed.report_out)
+    assert "digests" in verify(mixed.report_out, status=1)["failures"]
+    assert mixed.run().files == whole
 
 
 def test_a_full_disk_leaves_the_earlier_report_and_loses_no_batch(long_job, unbroken):
@@ -59,6 +106,7 @@ def test_a_full_disk_leaves_the_earlier_report_and_loses_no_batch(long_job, unbr
     earlier = long_job(final_n=2, report_out=job.report_out).run().files
     failed = job.fill_disk()
     assert f"Cannot write {job.journals[0]}" in failed.stderr
+    assert "Cannot write" in (job.out / "evaluate.log").read_text()
     assert failed.files == earlier
 
     failed = job.fill_disk(LOSS_BYTES * 5 // 4)  # Room for the journal, and not for the report.
@@ -121,8 +169,63 @@ def test_exact_work_resumes_on_another_device(long_job, unbroken, cuda):
     job = long_job(numerics="exact", device=cuda)
     job.fill_disk()
     run = long_job(numerics="exact", out=job.out).run()
-    assert run.report["lockstep"]["resumed_from"] == ["cuda"]
+    assert [earlier["device"] for earlier in run.report["lockstep"]["resumed_from"]] == ["cuda:0"]
     assert run.digests == unbroken("exact").digests
+
+
+def test_exact_work_names_the_platform_that_it_resumed_from(long_job, unbroken, verify):
+    job = long_job(numerics="exact")
+    job.fill_disk(10_000, env={"LOCKSTEP_CPU_ISA": "portable"})
+    run = job.run()
+    if run.report["lockstep"]["platform"]["exact_kernels"] == "portable":
+        pytest.skip("needs a CPU with a second path of exact kernels")
+    (earlier,) = run.report["lockstep"]["resumed_from"]
+    assert earlier["platform"]["exact_kernels"] == "portable"
+    assert run.digests == unbroken("exact").digests
+    assert "another platform" in " ".join(verify(run.folder)["reports"][0]["notices"])
+
+
+@pytest.mark.parametrize("form", ["folder", "trace"])
+@pytest.mark.parametrize("how", ["renamed", "overwritten", "truncated"])
+def test_a_subject_that_changes_while_the_baseline_is_scored(
+    long_job, tiny_model, other_model, tmp_path, form, how
+):
+    if form == "folder":
+        subject = shutil.copytree(other_model, tmp_path / "subject")
+        weights, newer = (
+            subject / "model.safetensors",
+            shutil.copy(tiny_model / "model.safetensors", tmp_path),
+        )
+    else:
+        subject = weights = save_trace(Logits(load(other_model)), tmp_path / "subject.pt")
+        newer = save_trace(Logits(load(tiny_model)), tmp_path / "newer.pt")
+    flags = dict(subject=subject, tokenizer=tiny_model, preview_n=300, final_n=300)
+    expected = long_job(**flags).run().digests if how == "renamed" else None
+    job = long_job(**flags)
+    process = job.start()
+    job.await_journal(process, 2_000)
+    if how == "renamed":
+        os.replace(newer, weights)
+        assert job.finish(process).digests == expected
+    else:
+        weights.write_bytes(Path(newer).read_bytes() if how == "overwritten" else b"")
+        assert f"{weights} was written to during the run" in job.finish(process, status=3).stderr
+
+
+def test_no_loss_of_overwritten_weights_reaches_the_journal(
+    long_job, unbroken, tiny_model, other_model, tmp_path
+):
+    weights = shutil.copytree(tiny_model, tmp_path / "baseline") / "model.safetensors"
+    job = long_job(baseline=weights.parent)
+    process = job.start()
+    job.await_journal(process, 10_000)
+    with weights.open("r+b") as file:
+        file.write((other_model / weights.name).read_bytes())
+    assert "was written to during the run" in job.finish(process, status=3).stderr
+    shutil.copy(tiny_model / weights.name, weights)
+    run = job.run()
+    assert resumed_windows(run) > 0
+    assert run.digests == unbroken().digests
 
 
 def test_two_runs_on_one_folder(long_job, unbroken):
@@ -143,4 +246,4 @@ def test_a_stored_journal_of_format_1_resumes(job):
     shutil.copytree(ROOT / "tests/data/journal", stored.out / "journal")
     run = stored.run()
     assert resumed_windows(run) == 4
-    assert run.files == job(numerics="exact", batch_size=2).run().files
+    assert run.digests == job(numerics="exact").run().digests

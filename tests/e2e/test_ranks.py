@@ -5,13 +5,14 @@ import functools
 import json
 import os
 import shutil
+import signal
 import socket
 import sys
 
 import numpy as np
 import pytest
 from make_seeded_model import SHAPES, write_model
-from support.program import run
+from support.program import SAMPLE, run
 
 
 def torchrun(*options):
@@ -42,10 +43,12 @@ def alone(long_job):
     return functools.cache(lambda **flags: long_job(**flags).run())
 
 
-@pytest.mark.parametrize("flags", [{"numerics": "exact"}, {"threads": 2, "preview_n": 20, "final_n": 21}])
+@pytest.mark.parametrize("flags", [{"numerics": "exact"}, {"threads": 2, "preview_n": 200, "final_n": 201}])
 @pytest.mark.parametrize("ranks", [1, 2, 3])
 def test_the_number_of_ranks_changes_no_digest(long_job, alone, verify, ranks, flags):
-    shared = long_job(**flags).run(*on_loopback(ranks))
+    job = long_job(**flags)
+    shared = job.run(*on_loopback(ranks))
+    assert [count > 0 for count in job.timings["windows_by_rank"]] == [True] * ranks
     assert shared.digests == alone(**flags).digests
     assert shared.process.stdout.count("ratio") == 1
     listed = shared.report["lockstep"].get("ranks", [])
@@ -62,13 +65,22 @@ def test_exact_ranks_may_differ_and_only_the_first_writes(long_job, alone):
     assert [rank["batch_size"] for rank in first.report["lockstep"]["ranks"]] == [2, 7]
     assert (second.process.stdout, second.stderr) == ("", "")
     assert not jobs[1].out.exists() and not jobs[1].report_out.exists()
+    assert min(jobs[0].timings["windows_by_rank"]) > 0
     assert run_by_hand(*jobs)[0].files == first.files
 
 
+def test_a_slow_rank_claims_only_its_own_batch_size(long_job, alone):
+    jobs = [long_job(numerics="exact", batch_size=size) for size in [1, 1190]]
+    first, _ = run_by_hand(*jobs)
+    assert first.digests == alone(numerics="exact").digests
+    assert sum(jobs[0].timings["windows_by_rank"]) == 2400
+    assert first.report["lockstep"]["proofs"][-1]["detail"].startswith("2 windows")
+
+
 def test_a_cpu_rank_beside_a_gpu_rank(long_job, alone, cuda):
-    first, _ = run_by_hand(
-        *(long_job(numerics="exact", device=name, batch_size=None) for name in [cuda, "cpu"])
-    )
+    jobs = [long_job(numerics="exact", device=name) for name in [cuda, "cpu"]]
+    first, _ = run_by_hand(*jobs)
+    assert min(jobs[0].timings["windows_by_rank"]) > 0
     assert first.digests == alone(numerics="exact").digests
     assert [rank["device"] for rank in first.report["lockstep"]["ranks"]] == ["cuda:0", "cpu"]
 
@@ -133,6 +145,32 @@ def test_a_dead_rank_ends_the_job_and_a_rerun_resumes(long_job, alone, dead, wor
     assert again.digests == alone().digests
 
 
+def test_torchrun_restarts_a_job_on_two_nodes(long_job, alone, tmp_path):
+    """Only the node whose rank died counts the restart."""
+    job = long_job(rank_timeout=10)
+    options = ["--nnodes=2", "--max-restarts=3", "--rdzv-backend=c10d", "--local-addr=127.0.0.1"]
+    launcher = torchrun(
+        *options, f"--rdzv-endpoint=127.0.0.1:{free_port()}", "--rdzv-conf=keep_alive_interval=1"
+    )
+    keep_pid = ["sh", "-c", 'echo $$$$ >"$0/$RANK"; exec "$@"', tmp_path]  # torchrun halves the $$$$.
+    nodes = [job.start(*launcher, *keep_pid) for _ in range(2)]
+    job.await_journal(nodes[0], 10_000)
+    os.kill(int((tmp_path / "1").read_text()), signal.SIGKILL)
+    runs = [job.finish(node) for node in nodes]
+    assert any("Resuming the baseline" in run.stderr for run in runs)
+    assert runs[0].digests == alone().digests
+
+
+def test_a_rank_that_is_stuck_is_named(job, tmp_path):
+    os.mkfifo(tmp_path / "pipe.txt")
+    jobs = [job(rank_timeout=2), job(rank_timeout=2, data=tmp_path / "pipe.txt")]
+    processes = start_by_hand(*jobs)
+    assert "Still waiting for rank 1" in processes[0].stderr.readline()
+    (tmp_path / "pipe.txt").write_bytes(SAMPLE.read_bytes())
+    for one, process in zip(jobs, processes, strict=True):
+        one.finish(process)
+
+
 def test_a_rank_that_never_comes(job):
     waiting = job(rank_timeout=1)
     (process,) = start_by_hand(waiting, size=2)
@@ -174,7 +212,7 @@ def test_two_hosts(long_job, alone, hosts):
         for rank, host in enumerate(hosts)
     ]
     first, _ = (job.finish(process) for process in processes)
-    assert len(first.report["lockstep"]["ranks"]) == 2
+    assert [count > 0 for count in job.timings["windows_by_rank"]] == [True, True]
     assert first.digests == alone().digests
 
 

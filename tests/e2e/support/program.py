@@ -94,6 +94,10 @@ class Job:
     def journals(self):
         return sorted(self.out.glob("journal/*"))
 
+    @property
+    def timings(self):
+        return json.loads((self.out / "timings.json").read_text())
+
     def journal_size(self):
         try:
             return sum(path.stat().st_size for path in self.journals)

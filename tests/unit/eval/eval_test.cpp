@@ -43,10 +43,12 @@ TEST_CASE("scoring") {
   SECTION("puts batches in window order, and refuses those of another plan") {
     Tally tally(plan, "m");
     for (const WindowBatch& batch : {batches.back(), batches.front()}) {
-      CHECK(!tally.has(batch));
+      CHECK(!tally.is_complete());
+      CHECK(tally.pending().back() == batch.windows.back());
       tally.add(score_batch(scorer, plan, batch));
       loss = 2;
     }
+    CHECK((tally.is_complete() && tally.pending().empty()));
     test::check_error(Status::run_failed, {"does not fit"}, [&] { tally.add({{3}, {0}, {1}}); });
     test::check_error(Status::run_failed, {"does not fit"}, [&] { tally.add({{0}, {0}, {1}}); });
     const std::vector<float> losses = tally.take().losses;
