@@ -135,6 +135,7 @@ Diagnosis bisect(const BisectOptions& options, const Observer& observer) {
         "Say what to compare with, as in --against-device cuda, or keep this run with --record FILE.");
   if (against.batch_size.value_or(1) < 1 || against.threads.value_or(1) < 1)
     throw bad_input("--against-batch-size and --against-threads must be 1 or more.");
+  if (options.record) require_replaceable(*options.record);
   const Windows windows = read_windows(options, observer);
   const ExecutionOptions execution = first_run(options);
   ExecutionOptions other = execution;

@@ -27,10 +27,17 @@ Step summarise(const TappedOperator& tapped) {
   return step;
 }
 
+void require_replaceable(const fs::path& path) {
+  try {
+    // Weights have the same extension.
+    if (!fs::exists(path) || read_safetensors(path).contains("index")) return;
+  } catch (const Error& error) {
+    throw bad_input("--record replaces only a recording. {}", error.what());
+  }
+  throw bad_input("{} is there already, and is not a recording. Choose another --record.", path.string());
+}
+
 void write_recording(const fs::path& path, const Recording& recording) {
-  // Weights have the same extension.
-  if (fs::exists(path) && !read_safetensors(path).contains("index"))
-    throw bad_input("{} is there already, and is not a recording. Choose another --record.", path.string());
   Json steps = Json::array();
   std::vector<double> samples;
   for (const Step& step : recording.steps) {

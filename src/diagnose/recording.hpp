@@ -32,6 +32,8 @@ struct Recording {
   std::vector<Step> steps;
 };
 
+/// Refuses a file that exists and is no recording.
+void require_replaceable(const fs::path& path);
 void write_recording(const fs::path& path, const Recording& recording);
 Recording read_recording(const fs::path& path);
 

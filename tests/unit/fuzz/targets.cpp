@@ -10,6 +10,7 @@
 #include "data/jsonl.hpp"
 #include "data/npy.hpp"
 #include "data/npz.hpp"
+#include "diagnose/divergence.hpp"
 #include "drift/bands.hpp"
 #include "eval/journal.hpp"
 #include "evidence/audit.hpp"
@@ -61,7 +62,7 @@ void parse_array(std::string_view bytes) {
 
 void parse_tokenizer(std::string_view bytes) {
   const Tokenizer tokenizer(parse_json(bytes, "tokenizer"));
-  const std::string text = "ab a b<s> ab  ba 12 3 é e\u0301 \u2581 a\n b <s> a'b . a";
+  const std::string text = "ab a b<s> ab  ba 12 3 é e\u0301 \u2581 a\n b <s> a'b . a,b\na.\u4E00\u3002";
   const std::vector<std::int32_t> ids = tokenizer.encode(text);
   std::vector<std::int32_t> in_pieces;
   for (size_t start = 0, end = 0; start != std::string::npos; start = end) {
@@ -109,6 +110,26 @@ FuzzTarget report_target(const std::string& name) {
   return {{read_file(whole / name)}, parse};
 }
 
+/// The recording is compared with a whole one, either way round.
+FuzzTarget recording_target() {
+  using namespace diagnose;
+  const ElementType* type = element_type("float32");
+  const Recording whole{"w",
+                        "t",
+                        {{"device", "cpu"}},
+                        {{"layer 0", "linear", "mlp", "a", "b", 2, 2, type, {1, -0.5}},
+                         {"", "loss", "", "b", "c", 2, 1, type, {3}}}};
+  const fs::path seed = scratch("seed", "");
+  write_recording(seed, whole);
+  const auto parse = [whole](std::string_view bytes) {
+    const Recording other = read_recording(scratch("recording", bytes));
+    for (const Diagnosis& found : {find_divergence(whole, other), find_divergence(other, whole)}) {
+      for (const auto& form : {as_text, as_markdown, as_json}) form(found);
+    }
+  };
+  return {{read_file(seed)}, parse};
+}
+
 void parse_entry(std::string_view bytes) {
   const std::optional<JournalEntry> entry = decode_entry(bytes);
   if (!entry) throw bad_input("It is no entry.");
@@ -148,6 +169,7 @@ std::map<std::string, FuzzTarget> make_targets() {
       {"report", report_target("evaluation.report.json")},
       {"tokens", report_target("tokens.safetensors")},
       {"spellings", report_target("spellings.safetensors")},
+      {"recording", recording_target()},
       {"checksums",
        {{std::string(64, 'a') + "  file\n"},
         [](std::string_view bytes) {
@@ -161,7 +183,7 @@ std::map<std::string, FuzzTarget> make_targets() {
           expect(content.size <= bytes.size(), "The sound part lies in the file");
           if (content.size < bytes.size()) throw bad_input("It is torn.");
         }}},
-      {"entry", {{encode_entry({"subject", "cpu", {{1}, {2}, {0.5, 1.5}}})}, parse_entry}},
+      {"entry", {{encode_entry({"subject", 1, {{1}, {2}, {0.5, 1.5}}})}, parse_entry}},
   };
 }
 
