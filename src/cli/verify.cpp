@@ -50,7 +50,7 @@ void print_checks(const std::vector<Finding>& checks) {
 void print_replay(const Replay& replay) {
   fmt::print("  Replayed {} of {} on {}, {}, with seed {}.\n", with_commas(std::ssize(replay.windows)),
              counted(replay.total_windows, "window"), replay.device,
-             replay.bit_for_bit ? "to the bit" : "within the bands", replay.seed);
+             replay.bit_for_bit ? "held to equal bits" : "held to the bands", replay.seed);
   // Only a certainty is shown as one.
   const bool certain = std::ssize(replay.windows) + replay.forged_windows > replay.total_windows;
   fmt::print("  With {} of them forged, the chance of catching one was {:.4g}%.\n",
