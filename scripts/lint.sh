@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
-# Runs clang-format, clang-tidy, ruff, mypy and actionlint. clang-tidy reads the build that scripts/test.sh leaves.
+# Runs clang-format, clang-tidy, ruff, mypy and actionlint. It builds first, for clang-tidy.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/setup.sh
 
+install_build_tools
+install_test_tools
 install_system_packages <<'END'
 program clang-format clang-format clang-format
 program clang-tidy   clang-tidy   llvm

@@ -31,7 +31,7 @@ struct Pilot {
   std::vector<std::string> outside;  ///< The bands that it exceeds, by their keys.
 };
 
-struct Calibration {
+struct CalibrateResult {
   bool passed = false;  ///< Every pilot of the chosen type is inside its bands.
   std::vector<Pilot> pilots;
   std::map<std::string, Band, std::less<>> bands;  ///< By kind of device.
@@ -39,10 +39,10 @@ struct Calibration {
 };
 
 /// Turns pilot reports into bands, and writes the files that are asked for. It needs no model.
-Calibration calibrate(const CalibrateOptions& options);
+CalibrateResult calibrate(const CalibrateOptions& options);
 
 /// A Markdown table, with its columns aligned so that it reads in a terminal too.
-std::string calibration_table(const Calibration& calibration);
-std::string calibration_json(const Calibration& calibration);
+std::string calibration_markdown(const CalibrateResult& calibration);
+std::string calibration_json(const CalibrateResult& calibration);
 
 }  // namespace lockstep

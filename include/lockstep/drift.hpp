@@ -25,7 +25,8 @@ struct DriftOptions {
   /// Overrides the bands of every device: this for the ratio and the perplexities, five times it for a
   /// window.
   std::optional<double> tolerance;
-  /// A YAML or JSON file, or the built-in set "fp32", in place of the default bands.
+  /// A YAML or JSON file, or the built-in set "fp32", in place of the default bands. A built-in name
+  /// comes before a file of that name.
   std::optional<std::filesystem::path> bands;
   /// Each must be the device of the reference or of a candidate. "cuda" stands for any "cuda:N".
   std::vector<std::string> require_devices;

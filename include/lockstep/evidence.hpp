@@ -14,7 +14,8 @@
 namespace lockstep {
 
 struct PackOptions {
-  /// The reports, of which the first is the reference, and their bands. `summary_out` is not used.
+  /// The reports, of which the first is the reference, and their bands. A pack holds its own summaries, so
+  /// `summary_out` is refused.
   DriftOptions drift;
   std::filesystem::path out;  ///< A folder that is absent or empty.
   std::filesystem::path key;  ///< An Ed25519 private key, as PEM.

@@ -8,10 +8,11 @@
 #include "api/runner.hpp"
 #include "api/shared_scoring.hpp"
 #include "api/stored_baseline.hpp"
-#include "core/digest.hpp"
 #include "core/error.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "model/rounding.hpp"
+#include "model/torch_errors.hpp"
 #include "pages/evaluation.hpp"
 #include "report/conditions.hpp"
 #include "report/format.hpp"
@@ -27,7 +28,8 @@ Observer with_rank(const Observer& observer, int rank) {
   return {.note = [=](const std::string& note) { observer.note(fmt::format("Rank {}: {}", rank, note)); }};
 }
 
-/// One evaluation, as its stages in order. All that can be refused is refused before any window is scored.
+/// One evaluation, as its stages in order. All that can be refused without loading a model is refused
+/// before any window is scored.
 class Evaluation {
  public:
   Evaluation(const EvaluateOptions& options, Team& team, const Observer& observer)
@@ -76,16 +78,17 @@ class Evaluation {
     runner_.timings().mark("open_models");
 
     Corpus& corpus = inputs.corpus;
-    plan_ = plan_windows(without_start(read_tokens(corpus, inputs.tokenizer, config_.threads), inputs.bos()),
-                         {config_.seq_len, config_.preview_n, config_.final_n,
-                          static_cast<std::uint64_t>(config_.seed), inputs.bos()},
-                         corpus.name);
+    plan_ =
+        plan_windows(without_start(tokenize_corpus(corpus, inputs.tokenizer, config_.threads), inputs.bos()),
+                     {config_.seq_len, config_.preview_n, config_.final_n,
+                      static_cast<std::uint64_t>(config_.seed), inputs.bos()},
+                     corpus.name);
 
     DatasetRecord& dataset = report_.dataset;
     dataset = {.provider = corpus.provider,
                .split = corpus.split,
                .tokens = std::ssize(plan_.stream),
-               .tokenizer_digest = inputs.tokenizer ? inputs.tokenizer->digest() : sha256("")};
+               .tokenizer_digest = inputs.tokenizer ? inputs.tokenizer->digest() : no_tokenizer_digest()};
     record_plan(plan_, dataset);
     if (inputs.tokenizer) spellings_ = spellings_of(plan_, *inputs.tokenizer);
     if (dataset.final.offsets.size() == 1) {
@@ -109,7 +112,6 @@ class Evaluation {
     report_.baseline = describe_model(baseline().source, std::nullopt);
     report_.subject = describe_model(subject().source, same_dtype ? std::nullopt : options_.subject_dtype);
     report_.policy = {config_.alpha, config_.replicates, config_.max_ratio};
-    report_.policy_digest = policy_digest(report_);
     report_.context = runner_.context();
     report_.determinism = runner_.determinism();
   }
@@ -159,7 +161,7 @@ class Evaluation {
   /// The earlier report and the journal are gone by then, so a failure no longer fails the run.
   void after_the_report(const std::function<void()>& step) const {
     try {
-      step();
+      translate_errors(step);
     } catch (const Error& error) {
       observer_.note(fmt::format("The report is whole, but a step after it failed: {}", error.what()));
     }
@@ -191,9 +193,7 @@ class Evaluation {
 }  // namespace
 
 EvaluateResult evaluate(const EvaluateOptions& options, const Observer& observer) {
-  if (options.rank_timeout < 1 || options.rank_timeout > kLongestRankTimeout)
-    throw bad_input("--rank-timeout must be from 1 to {} seconds, not {}.", kLongestRankTimeout,
-                    options.rank_timeout);
+  flag_in("--rank-timeout", options.rank_timeout, {1, kLongestRankTimeout});
   Team team(options.join_ranks ? Launch::from_environment() : Launch(),
             std::chrono::seconds(options.rank_timeout), observer);
   EvaluateResult result;

@@ -45,8 +45,8 @@ Inputs open_inputs(const std::vector<std::string>& models, const Config& config,
           corpus ? std::move(*corpus) : fetch_wikitext2(config.split, allow_network, observer), shared};
 }
 
-std::vector<std::int32_t> read_tokens(Corpus& corpus, const std::optional<Tokenizer>& tokenizer,
-                                      int threads) {
+std::vector<std::int32_t> tokenize_corpus(Corpus& corpus, const std::optional<Tokenizer>& tokenizer,
+                                          int threads) {
   if (corpus.holds_ids()) return corpus.read_ids();
   Encoder encoder(tokenizer.value(), threads);
   corpus.read_text(Corpus::Join::documents, [&](std::string_view text) { encoder.add(text); });

@@ -27,7 +27,8 @@ Inputs open_inputs(const std::vector<std::string>& models, const Config& config,
                    bool allow_network, const Observer& observer);
 
 /// Reads the corpus as the one stream that `evaluate` cuts. Text needs a tokenizer.
-std::vector<std::int32_t> read_tokens(Corpus& corpus, const std::optional<Tokenizer>& tokenizer, int threads);
+std::vector<std::int32_t> tokenize_corpus(Corpus& corpus, const std::optional<Tokenizer>& tokenizer,
+                                          int threads);
 
 /// Ids without the `start` token that they may begin with, so that a plan does not double it.
 std::vector<std::int32_t> without_start(std::vector<std::int32_t> ids, std::optional<std::int32_t> start);

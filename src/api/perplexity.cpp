@@ -3,6 +3,7 @@
 #include "api/protocols.hpp"
 #include "api/runner.hpp"
 #include "core/error.hpp"
+#include "model/torch_errors.hpp"
 #include "statistics/bootstrap.hpp"
 #include "statistics/statistics.hpp"
 

@@ -72,8 +72,7 @@ class Rescored {
   }
 
   Finding within(const Band& band, const std::string& name) const {
-    const auto worst =
-        std::ranges::max_element(spread_.windows, {}, [](double mean) { return std::abs(mean); });
+    const size_t worst = spread_.worst_window();
     Faults faults;
     std::vector<std::string> held;
     const auto hold = [&](std::string_view key, double drift, std::optional<double> width,
@@ -90,8 +89,8 @@ class Rescored {
     hold("mean", std::abs(weighted_mean(spread_.windows, spread_.token_counts)), band.perplexity * sampling,
          "");
     hold("token_rms", spread_.rms, band.token_rms, "");
-    hold("window", std::abs(*worst), band.window,
-         fmt::format(", in window {}", windows_[worst - spread_.windows.begin()]));
+    hold("window", std::abs(spread_.windows[worst]), band.window,
+         fmt::format(", in window {}", windows_[worst]));
     return finding(name, faults, fmt::format("{}", fmt::join(held, "; ")));
   }
 
@@ -194,9 +193,7 @@ void replay(const Audit& audit, const ReplayRequest& request, const Observer& ob
   verified.notices.push_back(fmt::format(
       "A replay cannot see a forgery inside its bands. By default those follow from the report's own claim "
       "of {} on {}.",
-      precision_of(report) +
-          (report.subject.dtype.empty() ? "" : ", with the subject in " + report.subject.dtype + ","),
-      report.context.device));
+      precision_of(report), report.context.device));
 }
 
 }  // namespace lockstep

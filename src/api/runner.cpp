@@ -5,7 +5,6 @@
 #include "core/error.hpp"
 #include "core/names.hpp"
 #include "lowering/backend_choice.hpp"
-#include "model/torch_errors.hpp"
 #include "runtime/determinism.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/platform.hpp"
@@ -63,10 +62,7 @@ ScoredModel Runner::score(const ModelRun& model, const WindowPlan& plan, std::sp
   tally.report_to(observer_);
   for (const WindowBatch& batch : batches) tally.add(score_batch(loaded.score, plan, batch));
   timings_.mark("score_" + role);
-  ScoredBatch again;
-  for (const WindowBatch& batch : repeated_batches(batches))
-    again.append(score_batch(loaded.score, plan, batch));
-  admit_repeat(tally.prove_repeat(again), role);
+  admit_repeat(tally.prove_repeat(score_batches(loaded.score, plan, repeated_batches(batches))), role);
   return {tally.take(), loaded.adaptations};
 }
 
@@ -128,19 +124,6 @@ void Runner::admit(const Proof& proof, const std::string& level) {
   }
   determinism_.level = level;
   observer_.note(fmt::format("{} The determinism level is \"{}\".", failure, level));
-}
-
-void translate_errors(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const Error&) {
-    throw;
-  } catch (const std::exception& error) {
-    if (is_out_of_memory(error)) {
-      throw run_failed("Out of memory. Lower --batch-size or --seq-len, or free the device.");
-    }
-    throw run_failed("{}", torch_message(error));
-  }
 }
 
 }  // namespace lockstep

@@ -8,6 +8,7 @@
 #include "api/timings.hpp"
 #include "eval/scoring.hpp"
 #include "lockstep/options.hpp"
+#include "model/model.hpp"
 
 namespace lockstep {
 
@@ -64,8 +65,5 @@ class Runner {
   DeterminismRecord determinism_;
   std::string exact_path_;
 };
-
-/// Runs `work`, and turns whatever it throws into an Error.
-void translate_errors(const std::function<void()>& work);
 
 }  // namespace lockstep

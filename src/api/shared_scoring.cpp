@@ -107,8 +107,7 @@ std::optional<JournalEntry> SharedScoring::take_turn(const Pass& pass, Windows p
 }
 
 void SharedScoring::prove_repeat(Pass& pass) {
-  ScoredBatch again;
-  for (const WindowBatch& batch : repeated_) again.append(score_batch(pass.model.score, plan_, batch));
+  const ScoredBatch again = score_batches(pass.model.score, plan_, repeated_);
   const std::vector<std::string> messages = team_.gather(pass.role + "/repeat", encode_batch(again));
   if (!team_.leads()) return;
 

@@ -5,8 +5,10 @@
 #include "api/runner.hpp"
 #include "core/digest.hpp"
 #include "core/escape.hpp"
+#include "core/limits.hpp"
 #include "drift/bands.hpp"
 #include "evidence/open_pack.hpp"
+#include "model/torch_errors.hpp"
 #include "report/format.hpp"
 #include "report/read.hpp"
 
@@ -20,13 +22,13 @@ class Reviewer {
   Reviewer(const VerifyOptions& options, const Config& config, const Observer& observer)
       : options_(options), config_(config), observer_(observer) {
     std::random_device entropy;
-    seed_ = options.seed.value_or(std::uniform_int_distribution<std::int64_t>(0, (1LL << 53) - 1)(entropy));
+    seed_ = options.seed.value_or(std::uniform_int_distribution<std::int64_t>(0, kLargestSeed)(entropy));
     std::optional<Corpus> corpus;
     if (has_corpus())
       corpus.emplace(CorpusOptions{config.corpus, config.text_field, options.execution.allow_network},
                      observer);
     open_models(corpus && !corpus->holds_ids());
-    if (corpus) tokens_ = read_tokens(*corpus, tokenizer_, config.threads);
+    if (corpus) tokens_ = tokenize_corpus(*corpus, tokenizer_, config.threads);
   }
 
   VerifiedReport review(PackedReport& packed) {
@@ -78,7 +80,7 @@ class Reviewer {
   static Finding check_tokenizer(const Audit& audit, const Tokenizer& tokenizer) {
     const DatasetRecord& data = audit.report.dataset;
     // A report made from ready ids names no tokenizer.
-    const bool named = data.tokenizer_digest != sha256("");
+    const bool named = data.tokenizer_digest != no_tokenizer_digest();
     Faults faults;
     if (named && data.tokenizer_digest != tokenizer.digest()) {
       faults.push_back(fmt::format("it has the digest {:.16}, and meta.tokenizer_hash is {:.16}",

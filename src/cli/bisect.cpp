@@ -15,7 +15,7 @@ Action define_bisect(CLI::App& command) {
       ->expected(1, 2)
       ->required()
       ->type_name("MODEL|FILE");
-  command.option_defaults()->always_capture_default()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  set_flag_defaults(command);
   add_path(command, "--record", o.record, "Keep this run in a file, to compare with another machine's");
   add_rounding(command, "--round", o.rounding, "Round the weights, as evaluate's --subject-round did");
   add_data_flags(command, o.data);

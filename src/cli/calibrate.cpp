@@ -24,8 +24,8 @@ Action define_calibrate(CLI::App& command) {
   add_path(command, "--bands", o.bands, "Hold the pilots to these bands, in place of new ones")
       ->type_name("FILE|NAME");
   return [flags] {
-    const Calibration result = calibrate(flags->options);
-    fmt::print("{}", flags->json ? calibration_json(result) : calibration_table(result));
+    const CalibrateResult result = calibrate(flags->options);
+    fmt::print("{}", flags->json ? calibration_json(result) : calibration_markdown(result));
     return result.passed ? Status::ok : Status::check_failed;
   };
 }

@@ -28,7 +28,7 @@ void stop(int signal) {
 }
 
 void add_flags(CLI::App& command, EvaluateOptions& o) {
-  command.option_defaults()->always_capture_default()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  set_flag_defaults(command);
 
   command.option_defaults()->group("Models");
   command.add_option("--baseline", o.baseline, "A hub id, a Hugging Face folder or a TorchScript file")
@@ -136,7 +136,7 @@ void print_json(const EvaluateOptions& options, const EvaluateResult& result) {
              format_json({{"passed", result.passed},
                           {"ratio", result.ratio},
                           {"ratio_interval", {result.ratio_low, result.ratio_high}},
-                          {"max_ratio", result.max_ratio ? Json(*result.max_ratio) : Json()},
+                          {"max_ratio", or_null(result.max_ratio)},
                           {"baseline", model(result.baseline, options.baseline)},
                           {"subject", model(result.subject, options.subject)},
                           {"scored_tokens", result.scored_tokens},

@@ -1,11 +1,13 @@
 #include "cli/flags.hpp"
 
-#include <charconv>
-
 #include "core/names.hpp"
-#include "model/rounding.hpp"
+#include "core/text.hpp"
 
 namespace lockstep::cli {
+
+void set_flag_defaults(CLI::App& command) {
+  command.option_defaults()->always_capture_default()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
 
 std::string refuse_empty(const std::string& value) { return value.empty() ? "is empty" : ""; }
 
@@ -20,12 +22,8 @@ CLI::Option* add_reports(CLI::App& command, const std::string& name,
 }
 
 std::int64_t parse_integer(const std::string& flag, const std::string& text) {
-  std::int64_t value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc() || stop != end)
-    throw CLI::ValidationError(flag, "\"" + text + "\" is not a whole number");
-  return value;
+  if (const auto value = whole_number(text)) return *value;
+  throw CLI::ValidationError(flag, "\"" + text + "\" is not a whole number");
 }
 
 void add_integer(CLI::App& command, const std::string& flag, std::optional<std::int64_t>& value,
@@ -42,6 +40,14 @@ void add_rounding(CLI::App& command, const std::string& flag, std::optional<Roun
       ->type_name("nearest:BITS|stochastic:BITS");
 }
 
+void add_network_flag(CLI::App& command, ExecutionOptions& options) {
+  command.add_flag("--allow-network", options.allow_network, "Download what the Hugging Face cache lacks");
+}
+
+void add_tokenizer_flag(CLI::App& command, std::filesystem::path& tokenizer) {
+  add_path(command, "--tokenizer", tokenizer, "A tokenizer.json, in place of the model's own");
+}
+
 void add_data_flags(CLI::App& command, DataOptions& options) {
   command.option_defaults()->group("Corpus");
   command
@@ -53,7 +59,7 @@ void add_data_flags(CLI::App& command, DataOptions& options) {
   command.add_option("--text-field", options.text_field, "The text's key or column in JSON Lines or Parquet")
       ->type_name("NAME")
       ->default_str("text");
-  add_path(command, "--tokenizer", options.tokenizer, "A tokenizer.json, in place of the model's own");
+  add_tokenizer_flag(command, options.tokenizer);
 }
 
 void add_processor_flags(CLI::App& command, ExecutionOptions& options) {
@@ -63,7 +69,7 @@ void add_processor_flags(CLI::App& command, ExecutionOptions& options) {
 
 void add_device_flags(CLI::App& command, ExecutionOptions& options) {
   command.option_defaults()->group("Execution");
-  command.add_flag("--allow-network", options.allow_network, "Download what the Hugging Face cache lacks");
+  add_network_flag(command, options);
   add_processor_flags(command, options);
   add_integer(command, "--batch-size", options.batch_size,
               "Windows scored at once; the default suits the device");

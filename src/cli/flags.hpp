@@ -27,6 +27,9 @@ std::shared_ptr<Flags<Options>> define_flags(CLI::App& command) {
   return flags;
 }
 
+/// The flags that follow show their defaults in --help, and one that is given twice takes its last value.
+void set_flag_defaults(CLI::App& command);
+
 /// An unset shell variable gives an empty value, which would otherwise turn its flag off.
 std::string refuse_empty(const std::string& value);
 
@@ -65,6 +68,8 @@ void add_integer(CLI::App& command, const std::string& flag, std::optional<std::
 void add_rounding(CLI::App& command, const std::string& flag, std::optional<Rounding>& value,
                   const std::string& help);
 
+void add_network_flag(CLI::App& command, ExecutionOptions& options);
+void add_tokenizer_flag(CLI::App& command, std::filesystem::path& tokenizer);
 void add_data_flags(CLI::App& command, DataOptions& options);
 /// The device and the threads.
 void add_processor_flags(CLI::App& command, ExecutionOptions& options);

@@ -1,7 +1,7 @@
 #include "cli/instrument.hpp"
 
-#include "api/runner.hpp"
 #include "cli/console.hpp"
+#include "model/torch_errors.hpp"
 
 namespace lockstep::cli {
 

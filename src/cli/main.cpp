@@ -6,11 +6,20 @@
 #include <csignal>
 #include <cstdio>
 #include <map>
+#include <tuple>
 
 #include "cli/commands.hpp"
 
 namespace lockstep::cli {
 namespace {
+
+/// A mapped file that has been cut short raises SIGBUS where it is read.
+void report_lost_file(int /*signal*/) {
+  constexpr std::string_view message =
+      "\nlockstep: A file, such as a model's weights, was written to during the run, or its disk was lost.\n";
+  std::ignore = write(STDERR_FILENO, message.data(), message.size());
+  _exit(static_cast<int>(Status::run_failed));
+}
 
 Status run(int argc, char** argv) {
   CLI::App app("Measures a language model's perplexity deterministically, and checks that devices agree.",
@@ -63,6 +72,7 @@ Status run(int argc, char** argv) {
 int main(int argc, char** argv) {
   // A file size limit then shows as a failed write, which removes its partial file.
   std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGBUS, lockstep::cli::report_lost_file);
   // After `2>&-`, the journal would get stderr's descriptor, and its messages.
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);

@@ -15,7 +15,7 @@ namespace lockstep::cli {
 namespace {
 
 void add_flags(CLI::App& command, PerplexityOptions& o) {
-  command.option_defaults()->always_capture_default()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  set_flag_defaults(command);
   command.add_option("MODEL", o.model, "A hub id, a Hugging Face folder or a TorchScript file")
       ->required()
       ->multi_option_policy(CLI::MultiOptionPolicy::Throw)

@@ -7,7 +7,7 @@ void add_model(CLI::App& command, std::string& model, ExecutionOptions& executio
   command.add_option("MODEL", model, "A hub id, a Hugging Face folder or a TorchScript file")
       ->required()
       ->type_name("");
-  command.add_flag("--allow-network", execution.allow_network, "Download what the Hugging Face cache lacks");
+  add_network_flag(command, execution);
   add_processor_flags(command, execution);
 }
 
@@ -17,7 +17,7 @@ Action define_batch(CLI::App& command) {
   command.description("How far a prompt's logits move when it shares a batch");
   command.footer("Example:\n  lockstep study batch gpt2 --device cuda");
   add_model(command, o.model, o.execution);
-  add_path(command, "--tokenizer", o.tokenizer, "A tokenizer.json, in place of the model's own");
+  add_tokenizer_flag(command, o.tokenizer);
   command.add_option("--prompt", o.prompt, "The prompt whose logits are compared");
   command.add_option("--longer", o.longer, "The prompt beside it");
   return instrument_action(flags, diagnose::study_batch);

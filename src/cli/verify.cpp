@@ -17,7 +17,7 @@ constexpr const char* kUncheckedSigner =
     "The signer is unchecked: anyone can sign a pack with a key of their own. Pass --public-key.";
 
 void add_flags(CLI::App& command, VerifyOptions& o) {
-  command.option_defaults()->always_capture_default()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  set_flag_defaults(command);
   add_path(command, "path", o.path, "A report's folder or JSON file, or a pack")
       ->type_name("REPORT|PACK")
       ->required();
@@ -102,7 +102,7 @@ Json report_json(const VerifiedReport& report) {
   return entry;
 }
 
-void print_json(const VerifyOptions& /*options*/, const VerifyResult& result) {
+void print_json(const VerifyResult& result) {
   Json document = {{"passed", result.passed}, {"reports", Json::array()}};
   for (const VerifiedReport& report : result.reports) document["reports"].push_back(report_json(report));
   if (const auto& pack = result.pack) {
@@ -124,7 +124,7 @@ Action define_verify(CLI::App& command) {
   return [flags] {
     Console console;
     const VerifyResult result = verify(flags->options, console.observer());
-    flags->json ? print_json(flags->options, result) : print_summary(flags->options, result);
+    flags->json ? print_json(result) : print_summary(flags->options, result);
     return result.passed ? Status::ok : Status::check_failed;
   };
 }

@@ -1,1 +1,1 @@
-lockstep_library(config SOURCES config.cpp PUBLIC lockstep_core PRIVATE lockstep_data)
+lockstep_library(config SOURCES config.cpp PUBLIC lockstep_core)

@@ -8,31 +8,20 @@
 #include "core/limits.hpp"
 #include "core/parallel.hpp"
 #include "core/resources.hpp"
+#include "core/text.hpp"
 #include "core/yaml.hpp"
-#include "data/corpus.hpp"
 
 namespace lockstep {
 namespace {
 
-struct Range {
-  std::int64_t lowest;
-  std::int64_t highest;
-};
-constexpr Range kSeqLen = {2, 1 << 24};
-constexpr Range kCount = {1, (1LL << 31) - 1};
-constexpr Range kSeed = {0, (1LL << 53) - 1};  // What every JSON reader keeps exactly.
-constexpr Range kReplicates = {100, 1'000'000};
-constexpr Range kThreads = {1, 4096};
+constexpr Bounds kSeqLen = {2, 1 << 24};
+constexpr Bounds kCount = {1, (1LL << 31) - 1};
+constexpr Bounds kSeed = {0, kLargestSeed};
+constexpr Bounds kReplicates = {100, kMostReplicates};
+constexpr Bounds kThreads = {1, 4096};
 
-std::int64_t integer_in(const Field& field, Range range) {
-  return field.integer(range.lowest, range.highest);
-}
-
-std::int64_t flag_in(std::string_view flag, std::int64_t value, Range range) {
-  if (value < range.lowest || value > range.highest) {
-    throw bad_input("{} must be from {} to {}, not {}.", flag, range.lowest, range.highest, value);
-  }
-  return value;
+std::int64_t integer_in(const Field& field, Bounds bounds) {
+  return field.integer(bounds.lowest, bounds.highest);
 }
 
 std::optional<std::int64_t> window_count(const Field& field) {
@@ -138,9 +127,8 @@ Field built_in(std::string_view folder, const std::string& name, const std::stri
 }
 
 void apply_preset(const std::string& preset, Config& config, const Observer& observer) {
-  std::error_code ignored;
   const fs::path file = preset;
-  const Field root = fs::exists(file, ignored) && !fs::is_directory(file, ignored)
+  const Field root = is_there(file) && !is_folder(file)
                          ? parse_yaml(read_file(file, kLargestYaml), preset)
                          : built_in("presets/", preset, fmt::format("There is no preset file {}.", preset));
   if (root.is_object() && root.members().empty())
@@ -230,7 +218,9 @@ Config resolve_config(const PerplexityOptions& options, const Observer& observer
 Config resolve_config(const VerifyOptions& options) {
   Config config;
   apply_data_flags(options.data, config);
-  apply_execution_flags(options.execution, config);
+  // A replay takes the rest from its report.
+  apply_execution_flags({.batch_size = options.execution.batch_size, .threads = options.execution.threads},
+                        config);
   if (options.replay && *options.replay < 1) throw bad_input("--replay takes a count of 1 or more, or all.");
   if (options.seed) flag_in("--seed", *options.seed, kSeed);
   if (std::isnan(options.forged_share) || options.forged_share <= 0 || options.forged_share > 1)

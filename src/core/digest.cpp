@@ -8,6 +8,13 @@
 #include "core/error.hpp"
 
 namespace lockstep {
+namespace {
+
+bool is_hex(std::string_view text) {
+  return text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+}  // namespace
 
 Hasher::Hasher(Algorithm algorithm) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
   const EVP_MD* method = algorithm == Algorithm::sha256 ? EVP_sha256()
@@ -33,5 +40,13 @@ std::string Hasher::hex() {
 }
 
 std::string sha256(std::string_view bytes) { return Hasher().add(bytes).hex(); }
+
+std::uint64_t sha256_word(std::string_view bytes) {
+  return std::stoull(sha256(bytes).substr(0, 16), nullptr, 16);
+}
+
+bool is_sha1(std::string_view text) { return text.size() == 40 && is_hex(text); }
+
+bool is_sha256(std::string_view text) { return text.size() == 64 && is_hex(text); }
 
 }  // namespace lockstep

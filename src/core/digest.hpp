@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -28,6 +29,13 @@ std::vector<Value> values_of(std::string_view bytes) {
   return values;
 }
 
+/// The same two for one uint64. `bytes` must hold it.
+inline constexpr std::size_t kWordBytes = sizeof(std::uint64_t);
+inline std::string word_of(std::uint64_t value) { return std::string(bytes_of(std::span(&value, 1))); }
+inline std::uint64_t first_word(std::string_view bytes) {
+  return values_of<std::uint64_t>(bytes.substr(0, kWordBytes)).at(0);
+}
+
 /// A hash over bytes that come in pieces.
 class Hasher {
  public:
@@ -44,5 +52,11 @@ class Hasher {
 };
 
 std::string sha256(std::string_view bytes);
+/// Its first 16 hex digits, as a number.
+std::uint64_t sha256_word(std::string_view bytes);
+
+/// Whether this is a digest in lower-case hex. The hub names commits by SHA-1.
+bool is_sha1(std::string_view text);
+bool is_sha256(std::string_view text);
 
 }  // namespace lockstep

@@ -28,9 +28,13 @@ Error read_error(const fs::path& path) {
   return bad_input("Cannot read {}: {}.", path.string(), reason);
 }
 
-File open_to_read(const fs::path& path) {
+fs::file_status status_of(const fs::path& path) {
   std::error_code ignored;
-  if (fs::is_directory(path, ignored)) throw bad_input("{} is a folder, not a file.", path.string());
+  return fs::status(path, ignored);
+}
+
+File open_to_read(const fs::path& path) {
+  if (is_folder(path)) throw bad_input("{} is a folder, not a file.", path.string());
   File file(std::fopen(path.c_str(), "rb"), std::fclose);
   if (!file) throw read_error(path);
   return file;
@@ -61,6 +65,15 @@ class Draft {
 };
 
 }  // namespace
+
+bool is_there(const fs::path& path) { return fs::exists(status_of(path)); }
+bool is_file(const fs::path& path) { return fs::is_regular_file(status_of(path)); }
+bool is_folder(const fs::path& path) { return fs::is_directory(status_of(path)); }
+
+void refuse_lfs_pointer(std::string_view bytes, const std::string& source) {
+  if (bytes.starts_with("version https://git-lfs.github.com/spec/"))
+    throw bad_input("{} is a Git LFS pointer, not the file itself. Fetch it with: git lfs pull", source);
+}
 
 InputFile::InputFile(fs::path path) : path_(std::move(path)), file_(open_to_read(path_)) {}
 

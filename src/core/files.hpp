@@ -14,6 +14,14 @@ namespace lockstep {
 
 namespace fs = std::filesystem;
 
+/// These follow links, and are false for a path that cannot be looked at.
+bool is_there(const fs::path& path);
+bool is_file(const fs::path& path);
+bool is_folder(const fs::path& path);
+
+/// Refuses what a clone without Git LFS has in place of a large file.
+void refuse_lfs_pointer(std::string_view bytes, const std::string& source);
+
 /// A file or a pipe, read a block at a time. A path that cannot be read is bad input.
 class InputFile {
  public:

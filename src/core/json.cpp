@@ -7,6 +7,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "core/escape.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
 
@@ -102,14 +103,11 @@ bool Field::is_string() const { return value_->is_string(); }
 bool Field::is_array() const { return value_->is_array(); }
 bool Field::is_object() const { return value_->is_object(); }
 
-std::string Field::excerpt() const {
-  constexpr size_t longest = 60;
-  const std::string text = value_->dump(-1, ' ', true, kReplaceBadUtf8);
-  return text.size() <= longest ? text : text.substr(0, longest) + "...";
-}
+std::string Field::excerpt() const { return shortened(value_->dump(-1, ' ', true, kReplaceBadUtf8), 60); }
 
 Error Field::error(std::string_view complaint) const {
-  return bad_input("{}: {} {}.", source_, path_.empty() ? "the document" : path_, complaint);
+  return bad_input("{}: {} {}.", printable(source_), path_.empty() ? "the document" : printable(path_),
+                   printable(complaint));
 }
 
 void Field::expect(bool holds, std::string_view what) const {
@@ -148,7 +146,8 @@ Field parse_json(std::string_view text, const std::string& source) {
     return {nlohmann::json::parse(text), source};
   } catch (const nlohmann::json::exception& error) {
     const std::string_view reason = error.what();
-    throw bad_input("{} is not valid JSON: {}.", source, reason.substr(reason.find("] ") + 2, 200));
+    throw bad_input("{} is not valid JSON: {}.", printable(source),
+                    reason.substr(reason.find("] ") + 2, 200));
   }
 }
 

@@ -20,6 +20,12 @@ using Json = nlohmann::ordered_json;
 /// Indented JSON with a final newline. Doubles keep all their digits.
 std::string format_json(const Json& value);
 
+/// `Document` is a parameter only so that this header needs no definition of it.
+template <typename Value, typename Document = Json>
+Document or_null(const std::optional<Value>& value) {
+  return value ? Document(*value) : Document();
+}
+
 /// A value in a JSON or YAML document that we read. It knows its file and its place there, so a missing or
 /// mistyped value is bad input with a message such as "config.json: n_head must be an integer, not "12"".
 class Field {

@@ -20,6 +20,21 @@ constexpr std::size_t kLargestNpz = 256 * kMiB;  ///< Unpacked.
 constexpr std::int64_t kMostJsonValues = 16'000'000;
 constexpr int kDeepestNesting = 64;
 constexpr std::int64_t kMostWindows = 2'000'000;  ///< Their report stays below kLargestJson.
+constexpr std::int64_t kMostReplicates = 1'000'000;
+constexpr std::int64_t kLargestSeed = (1LL << 53) - 1;  ///< What every JSON reader keeps exactly.
+
+/// Both ends are allowed.
+struct Bounds {
+  std::int64_t lowest;
+  std::int64_t highest;
+};
+
+/// Returns `value`.
+inline std::int64_t flag_in(std::string_view flag, std::int64_t value, Bounds bounds) {
+  if (value < bounds.lowest || value > bounds.highest)
+    throw bad_input("{} must be from {} to {}, not {}.", flag, bounds.lowest, bounds.highest, value);
+  return value;
+}
 
 /// `limit` is a whole number of MiB.
 inline void require_size(std::size_t bytes, std::size_t limit, std::string_view what) {

@@ -43,4 +43,16 @@ inline std::string name_of(Rounding value) {
   return (value.mode == Rounding::Mode::nearest ? "nearest:" : "stochastic:") + std::to_string(value.bits);
 }
 
+/// "nearest:8" or "stochastic:8". Anything else is bad input.
+inline Rounding parse_rounding(std::string_view text) {
+  constexpr int kMostBits = 40;
+  for (const auto mode : {Rounding::Mode::nearest, Rounding::Mode::stochastic}) {
+    for (int bits = 0; bits <= kMostBits; ++bits) {
+      if (name_of(Rounding{mode, bits}) == text) return {mode, bits};
+    }
+  }
+  throw bad_input("A rounding is nearest:BITS or stochastic:BITS, with BITS from 0 to {}, not \"{}\".",
+                  kMostBits, printable(text));
+}
+
 }  // namespace lockstep

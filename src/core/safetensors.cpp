@@ -50,9 +50,7 @@ StoredTensor read_entry(const Field& entry, std::string_view data) {
 StoredTensors read_safetensors(const fs::path& path) {
   const auto file = std::make_shared<const MappedFile>(path);
   const std::string_view bytes = file->bytes();
-  if (bytes.starts_with("version https://git-lfs")) {
-    throw bad_input("{} is a Git LFS pointer, not the file itself. Run `git lfs pull`.", path.string());
-  }
+  refuse_lfs_pointer(bytes, path.string());
   std::uint64_t header_size = 0;
   if (bytes.size() >= kLengthBytes) std::memcpy(&header_size, bytes.data(), kLengthBytes);
   if (header_size == 0 || header_size > bytes.size() - kLengthBytes) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <cstdlib>
 
 namespace lockstep {
@@ -10,6 +11,13 @@ std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;
   return value;
+}
+
+std::optional<std::int64_t> whole_number(std::string_view text) {
+  std::int64_t value = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
 }
 
 std::string with_commas(std::int64_t count) {
@@ -21,6 +29,38 @@ std::string with_commas(std::int64_t count) {
 
 std::string counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
+std::string shortened(std::string_view text, std::size_t longest) {
+  return std::string(text.substr(0, longest)) + (text.size() > longest ? "..." : "");
+}
+
+std::string trim(std::string_view text, std::string_view characters) {
+  const size_t first = text.find_first_not_of(characters);
+  if (first == npos) return {};
+  return std::string(text.substr(first, text.find_last_not_of(characters) - first + 1));
+}
+
+std::string replace_all(std::string_view text, std::string_view pattern, std::string_view replacement) {
+  std::string replaced;
+  for (std::size_t at = text.find(pattern); at != std::string_view::npos; at = text.find(pattern)) {
+    replaced.append(text.substr(0, at)).append(replacement);
+    text.remove_prefix(at + pattern.size());
+  }
+  replaced.append(text);
+  return replaced;
+}
+
+std::string_view take_line(std::string_view& text) {
+  const size_t end = text.find('\n');
+  const std::string_view line = text.substr(0, end == npos ? npos : end + 1);
+  text.remove_prefix(line.size());
+  return line;
+}
+
+bool is_address(std::string_view source) {
+  const size_t end = source.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789");
+  return end != 0 && end != npos && source.substr(end).starts_with("://");
 }
 
 }  // namespace lockstep

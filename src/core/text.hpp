@@ -12,10 +12,31 @@ inline constexpr auto npos = std::string_view::npos;
 /// An environment variable. An empty one counts as unset.
 std::optional<std::string> environment(const char* name);
 
+/// Nothing unless all of the text is one integer in decimal.
+std::optional<std::int64_t> whole_number(std::string_view text);
+
 /// 251048 as "251,048".
 std::string with_commas(std::int64_t count);
 
 /// "1 window", "1,200 windows".
 std::string counted(std::int64_t count, std::string_view noun);
+
+/// The first `longest` bytes, and "..." if there are more.
+std::string shortened(std::string_view text, std::size_t longest);
+
+/// `text` without any of `characters` at either end.
+std::string trim(std::string_view text, std::string_view characters = " \t\r\n");
+
+/// Replaces each `pattern`, which must not be empty, from left to right.
+std::string replace_all(std::string_view text, std::string_view pattern, std::string_view replacement);
+
+/// Takes the first line off `text` and returns it, with its "\n" if it has one.
+std::string_view take_line(std::string_view& text);
+
+/// Whether a byte of UTF-8 is not the first of its character.
+inline bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
+
+/// Whether a source is an address such as `hf://...`, and so is not relative to any folder.
+bool is_address(std::string_view source);
 
 }  // namespace lockstep

@@ -58,9 +58,6 @@ class Corpus {
   bool holds_ids_ = false;
 };
 
-/// Whether a source is an address such as `hf://...`, and so is not relative to any folder.
-bool is_address(std::string_view source);
-
 /// The train, validation or test split of WikiText-2 (raw), from the Hugging Face cache or hub.
 Corpus fetch_wikitext2(const std::string& split, bool allow_network, const Observer& observer);
 

@@ -49,9 +49,7 @@ void refuse_other_packing(std::string_view bytes, const std::string& source) {
 
 /// For a file that is neither Parquet nor .npy by its content, and would be scored as text.
 void refuse_by_name(std::string_view bytes, const std::string& extension, const std::string& source) {
-  if (bytes.starts_with("version https://git-lfs.github.com/spec/")) {
-    throw bad_input("{} is a Git LFS pointer, not the file itself. Fetch it with: git lfs pull", source);
-  }
+  refuse_lfs_pointer(bytes, source);
   if (extension == ".parquet") {
     throw bad_input("{} is not a Parquet file. It may be an error page: fetch it again.", source);
   }

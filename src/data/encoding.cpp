@@ -27,13 +27,6 @@ std::string_view without_byte_order_mark(std::string_view text) {
 
 bool is_blank(std::string_view text) { return text.find_first_not_of(" \t\n\v\f\r") == npos; }
 
-std::string_view take_line(std::string_view& text) {
-  const size_t end = text.find('\n');
-  const std::string_view line = text.substr(0, end == npos ? npos : end + 1);
-  text.remove_prefix(line.size());
-  return line;
-}
-
 void decode_text(std::string& bytes, const std::string& source, std::int64_t first_line) {
   if (first_line == 1) decode_start(bytes, source);
   if (const size_t at = bytes.find('\0'); at != npos) {

@@ -11,9 +11,6 @@ std::string_view without_byte_order_mark(std::string_view text);
 /// Whether there is nothing but ASCII white space.
 bool is_blank(std::string_view text);
 
-/// Takes the first line off `text` and returns it, with its "\n" if it has one.
-std::string_view take_line(std::string_view& text);
-
 /// Turns whole lines of a file into UTF-8 text with LF line ends and no byte-order mark, in place. Another
 /// encoding is bad input, with its place in `source`.
 void decode_text(std::string& bytes, const std::string& source, std::int64_t first_line);

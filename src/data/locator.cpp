@@ -5,7 +5,6 @@
 #include "core/error.hpp"
 #include "core/resources.hpp"
 #include "core/text.hpp"
-#include "data/corpus.hpp"
 
 namespace lockstep {
 namespace {
@@ -35,10 +34,7 @@ HubFile parse_address(const std::string& source) {
   if (file.path.find('*') != npos) {
     throw bad_input("{}: patterns are not expanded on the hub. Give each file with its own --data.", source);
   }
-  for (const char* slash : {"%2F", "%2f"}) {
-    for (size_t at = file.repo.find(slash); at != npos; at = file.repo.find(slash))
-      file.repo.replace(at, 3, "/");
-  }
+  for (const char* slash : {"%2F", "%2f"}) file.repo = replace_all(file.repo, slash, "/");
   return file;
 }
 
@@ -56,11 +52,6 @@ Opener open_sample(const std::string& source) {
 }
 
 }  // namespace
-
-bool is_address(std::string_view source) {
-  const size_t end = source.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789");
-  return end != 0 && end != npos && source.substr(end).starts_with("://");
-}
 
 Opener Locator::locate(const std::string& source) {
   if (!is_address(source)) return open_file(source);

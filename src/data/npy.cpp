@@ -69,7 +69,7 @@ IntegerType parse_type(std::string_view header, const std::string& source) {
   if (code.size() != 3 || !is_among(code[0], code[2] == '1' ? "|<>" : "<>") || !is_among(code[1], "iu") ||
       !is_among(code[2], "1248")) {
     throw bad_input("{} holds values of type {}, and token ids are integers. Save one flat array of int32.",
-                    source, code);
+                    source, printable(code));
   }
   return {.size = static_cast<size_t>(code[2] - '0'),
           .is_signed = code[1] == 'i',

@@ -10,6 +10,7 @@
 #include <array>
 
 #include "core/error.hpp"
+#include "core/escape.hpp"
 
 namespace lockstep {
 namespace {
@@ -30,7 +31,7 @@ int find_column(const parquet::SchemaDescriptor& schema, const std::string& sour
   }
   std::string names;
   for (int i = 0; i < fields.field_count(); ++i) {
-    names += fmt::format("{}\"{}\"", i == 0 ? "" : ", ", fields.field(i)->name());
+    names += fmt::format("{}\"{}\"", i == 0 ? "" : ", ", printable(fields.field(i)->name()));
   }
   throw bad_input(
       "{} has no column \"{}\". Its columns are [{}]: name the one that holds the text with --text-field.",

@@ -59,11 +59,10 @@ Diagnosis rank_causes(const fs::path& first, const fs::path& second) {
   std::ranges::stable_sort(found, {}, rank);
 
   Table table{"differences", "What differs, the likeliest cause first"};
-  const auto shown = [](const std::optional<std::string>& value) { return value ? Json(*value) : Json(); };
   for (const Difference& difference : found) {
     table.rows.push_back({{"field", difference.field},
-                          {"first", shown(difference.reference)},
-                          {"second", shown(difference.candidate)},
+                          {"first", or_null(difference.reference)},
+                          {"second", or_null(difference.candidate)},
                           {"why", kCauses[rank(difference)].why}});
   }
   const bool same_bits = a.report->baseline.losses_digest == b.report->baseline.losses_digest &&

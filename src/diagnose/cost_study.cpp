@@ -2,6 +2,7 @@
 
 #include "api/runner.hpp"
 #include "config/config.hpp"
+#include "core/limits.hpp"
 #include "core/random.hpp"
 #include "diagnose/instruments.hpp"
 #include "diagnose/workloads.hpp"
@@ -63,9 +64,7 @@ Table convolutions(const Device& device, std::int64_t repeats) {
 
 Diagnosis study_cost(const CostStudyOptions& options, const Observer& observer) {
   const int threads = resolve_threads(options.execution);
-  const std::int64_t repeats = options.repeats.value_or(5);
-  if (repeats < 1 || repeats > 100'000)
-    throw bad_input("--repeats must be from 1 to 100,000, not {}.", repeats);
+  const std::int64_t repeats = flag_in("--repeats", options.repeats.value_or(5), {1, 100'000});
   const ModelSource source = open_model(
       options.model,
       {.allow_network = options.execution.allow_network, .threads = threads, .needs_tokenizer = false},

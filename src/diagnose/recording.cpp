@@ -28,6 +28,7 @@ Step summarise(const TappedOperator& tapped) {
 }
 
 void require_replaceable(const fs::path& path) {
+  require_writable(path.parent_path());
   try {
     // Weights have the same extension.
     if (!fs::exists(path) || read_safetensors(path).contains("index")) return;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/files.hpp"
-#include "model/model.hpp"
+#include "model/scorer.hpp"
 #include "report/report.hpp"
 
 namespace lockstep::diagnose {
@@ -32,7 +32,7 @@ struct Recording {
   std::vector<Step> steps;
 };
 
-/// Refuses a file that exists and is no recording.
+/// Refuses a folder that cannot be written, and a file that exists and is no recording.
 void require_replaceable(const fs::path& path);
 void write_recording(const fs::path& path, const Recording& recording);
 Recording read_recording(const fs::path& path);

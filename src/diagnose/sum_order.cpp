@@ -3,6 +3,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "core/limits.hpp"
 #include "core/portable_math.hpp"
 #include "core/random.hpp"
 #include "data/npy.hpp"
@@ -20,12 +21,6 @@ constexpr double kSigma = 5e-4;
 constexpr int kMostRings = 4;
 /// A vector stands for this many tensors, which can be reduced one by one or as one bucket.
 constexpr std::int64_t kMessages = 8;
-
-std::int64_t checked(const char* flag, std::int64_t value, std::int64_t lowest, std::int64_t highest) {
-  if (value < lowest || value > highest)
-    throw bad_input("{} must be from {} to {}, not {}.", flag, lowest, highest, value);
-  return value;
-}
 
 Vectors read_vectors(const std::string& path) {
   const Array array = parse_npy(read_file(path), path);
@@ -178,8 +173,8 @@ void study_count(std::span<const Vector> vectors, std::int64_t order_count, Rand
 }  // namespace
 
 Diagnosis study_sum_order(const SumOrderOptions& options) {
-  Random random(checked("--seed", options.seed.value_or(0), 0, (1LL << 53) - 1));
-  const std::int64_t orders = checked("--orders", options.orders.value_or(10), 2, 1000);
+  Random random(flag_in("--seed", options.seed.value_or(0), {0, kLargestSeed}));
+  const std::int64_t orders = flag_in("--orders", options.orders.value_or(10), {2, 1000});
   const bool from_file = options.source != "gaussian" && options.source != "uniform";
   if (from_file && options.length) throw bad_input("A file's vectors have their own length. Drop --length.");
   Vectors vectors = from_file ? read_vectors(options.source) : Vectors();
@@ -189,12 +184,12 @@ Diagnosis study_sum_order(const SumOrderOptions& options) {
   if (counts.empty()) {
     for (const std::int64_t n : {4, 16, 64, 256}) counts.push_back(std::min(n, most));
   }
-  for (const std::int64_t n : counts) checked("--n", n, 2, most);
+  for (const std::int64_t n : counts) flag_in("--n", n, {2, most});
   std::ranges::sort(counts);
   counts.erase(std::unique(counts.begin(), counts.end()), counts.end());
   if (!from_file) {
     const std::int64_t length =
-        checked("--length", options.length.value_or(8192), 1, (1 << 27) / counts.back());
+        flag_in("--length", options.length.value_or(8192), {1, (1 << 27) / counts.back()});
     vectors = draw_vectors(options.source == "gaussian", counts.back(), length, random);
   }
 

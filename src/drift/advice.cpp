@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "drift/bits.hpp"
 #include "statistics/spread.hpp"
 
 namespace lockstep {
@@ -20,15 +21,50 @@ std::string shell_word(const std::string& text) {
 }
 
 std::vector<std::pair<std::string, std::string>> settings_of(const Report& report, const Role& role) {
-  const std::string& own_dtype = (report.*role.record).dtype;
   return {{"device", report.context.device},
           {"numerics", report.context.numerics},
-          {"dtype", own_dtype.empty() ? report.context.dtype : own_dtype},
+          {"dtype", dtype_of(report, report.*role.record)},
           {"batch-size", std::to_string(report.context.batch_size)},
           {"threads", std::to_string(report.determinism.threads)}};
 }
 
 }  // namespace
+
+std::vector<std::string> notices(const Reading& reference, const Reading& candidate) {
+  std::vector<std::string> lines;
+  const int ours = arithmetic_of(reference);
+  const int theirs = arithmetic_of(candidate);
+  if (ours != 0 && theirs != 0 && ours != theirs) {
+    lines.push_back(
+        fmt::format("The reports are exact in different versions of the arithmetic, {} and {}, so they are "
+                    "held to the bands and not to equal bits.",
+                    ours, theirs));
+  }
+  for (const Reading* reading : {&reference, &candidate}) {
+    const std::string_view role = reading == &reference ? "reference" : "candidate";
+    if (reading->report) {
+      for (const std::string& caveat : caveats_of(*reading->report))
+        lines.push_back(fmt::format("Of the {}: {}", role, caveat));
+      continue;
+    }
+    const bool has_scores = std::ranges::any_of(
+        reading->series, [](const Series& series) { return series.perplexity || !series.logloss.empty(); });
+    lines.push_back(
+        has_scores
+            ? fmt::format(
+                  "The {} was not written by Lockstep. It has no digests to show that the work is the "
+                  "same, and is compared on the values that it has.",
+                  role)
+            : fmt::format("The {} has only a ratio, and is compared on that alone. A device that gets both "
+                          "models equally wrong would pass.",
+                          role));
+    const auto level = text_of(find_at(reading->document, "meta.determinism.level"));
+    if (level && *level != "strict")
+      lines.push_back(
+          fmt::format("The {}'s determinism level is \"{}\", so a rerun may differ.", role, *level));
+  }
+  return lines;
+}
 
 std::string bisect_command(const Reading& reference, const Reading& candidate) {
   if (!reference.report || !candidate.report || tokens_fault(reference, candidate) ||
@@ -40,12 +76,11 @@ std::string bisect_command(const Reading& reference, const Reading& candidate) {
   for (const Role& role : distinct_roles(reference, candidate)) {
     const Spread spread =
         spread_between(reference.tokens, reference.tokens.*role.losses, candidate.tokens.*role.losses);
-    const auto peak =
-        std::ranges::max_element(spread.windows, {}, [](double mean) { return std::abs(mean); });
-    if (spread.unequal == 0 || std::abs(*peak) <= largest) continue;
+    const double peak = std::abs(spread.windows[spread.worst_window()]);
+    if (spread.unequal == 0 || peak <= largest) continue;
     worst = role;
-    largest = std::abs(*peak);
-    window = largest > 0 ? peak - spread.windows.begin() : spread.largest_at / reference.tokens.seq_len;
+    largest = peak;
+    window = largest > 0 ? spread.worst_window() : spread.largest_at / reference.tokens.seq_len;
   }
   if (!worst) return {};
 

@@ -7,6 +7,7 @@
 #include "core/escape.hpp"
 #include "core/text.hpp"
 #include "drift/bits.hpp"
+#include "drift/wording.hpp"
 
 namespace lockstep {
 namespace {
@@ -62,11 +63,6 @@ const Places kContext = {"meta.device",
                          "lockstep.models.subject.revision",
                          "lockstep.models.subject.adaptations"};
 
-std::optional<std::string> text_of(const std::optional<Field>& field) {
-  if (!field) return std::nullopt;
-  return field->is_string() ? field->string() : field->raw().dump();
-}
-
 /// Adds what differs at one place, going down into objects. `whole` counts a value that only one side has.
 void collect(const std::string& place, const std::optional<Field>& left, const std::optional<Field>& right,
              bool whole, std::vector<Difference>& found) {
@@ -99,9 +95,7 @@ std::vector<Difference> differences(const Reading& reference, const Reading& can
 
 /// A SHA-256 is shown whole, and a long list is cut.
 std::string brief(const std::optional<std::string>& value) {
-  constexpr size_t longest = 64;
-  if (!value) return "not set";
-  return printable(value->size() <= longest ? *value : value->substr(0, longest) + "...");
+  return printable(shortened(wording::shown(value), 64));
 }
 
 }  // namespace
@@ -153,42 +147,6 @@ void require_comparable(const Reading& reference, const Reading& candidate) {
       "{} and {} cannot be compared, because they describe different work:\n{}"
       "Evaluate both with the same models, data, seed, profile and gates.",
       printable(reference.label.path), printable(candidate.label.path), lines);
-}
-
-std::vector<std::string> notices(const Reading& reference, const Reading& candidate) {
-  std::vector<std::string> lines;
-  const int ours = arithmetic_of(reference);
-  const int theirs = arithmetic_of(candidate);
-  if (ours != 0 && theirs != 0 && ours != theirs) {
-    lines.push_back(
-        fmt::format("The reports are exact in different versions of the arithmetic, {} and {}, so they are "
-                    "held to the bands and not to equal bits.",
-                    ours, theirs));
-  }
-  for (const Reading* reading : {&reference, &candidate}) {
-    const std::string_view role = reading == &reference ? "reference" : "candidate";
-    if (reading->report) {
-      for (const std::string& caveat : caveats_of(*reading->report))
-        lines.push_back(fmt::format("Of the {}: {}", role, caveat));
-      continue;
-    }
-    const bool has_scores = std::ranges::any_of(
-        reading->series, [](const Series& series) { return series.perplexity || !series.logloss.empty(); });
-    lines.push_back(
-        has_scores
-            ? fmt::format(
-                  "The {} was not written by Lockstep. It has no digests to show that the work is the "
-                  "same, and is compared on the values that it has.",
-                  role)
-            : fmt::format("The {} has only a ratio, and is compared on that alone. A device that gets both "
-                          "models equally wrong would pass.",
-                          role));
-    const auto level = text_of(find_at(reading->document, "meta.determinism.level"));
-    if (level && *level != "strict")
-      lines.push_back(
-          fmt::format("The {}'s determinism level is \"{}\", so a rerun may differ.", role, *level));
-  }
-  return lines;
 }
 
 std::vector<Difference> context_differences(const Reading& reference, const Reading& candidate) {

@@ -18,9 +18,6 @@ std::vector<Difference> work_differences(const Reading& reference, const Reading
 /// A report that Lockstep did not write is held to the fields that both have.
 void require_comparable(const Reading& reference, const Reading& candidate);
 
-/// What require_comparable() could not establish, what cannot be checked, and each report's caveats.
-std::vector<std::string> notices(const Reading& reference, const Reading& candidate);
-
 /// How the two runs differ in device, numerics, settings, names and libraries.
 std::vector<Difference> context_differences(const Reading& reference, const Reading& candidate);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "core/digest.hpp"
 #include "core/escape.hpp"
@@ -35,10 +36,7 @@ std::string quote_non_finite(std::string_view json) {
 }
 
 /// Even a null one counts: a damaged report of ours must not get the lighter checks of a foreign one.
-bool has_lockstep_key(const Field& document) {
-  return std::ranges::any_of(document.members(),
-                             [](const auto& member) { return member.first == "lockstep"; });
-}
+bool has_lockstep_key(const Field& document) { return document.raw().contains("lockstep"); }
 
 std::optional<double> perplexity_at(const Field& document, std::string_view place) {
   const auto field = find_at(document, place);
@@ -119,6 +117,11 @@ std::optional<Field> find_at(const Field& document, std::string_view place) {
   std::optional<Field> member = document.find(place.substr(0, dot));
   if (!member || dot == std::string_view::npos) return member;
   return find_at(*member, place.substr(dot + 1));
+}
+
+std::optional<std::string> text_of(const std::optional<Field>& field) {
+  if (!field) return std::nullopt;
+  return field->is_string() ? field->string() : field->raw().dump();
 }
 
 Reading read_for_drift(const fs::path& path, const fs::path& root) {

@@ -49,4 +49,7 @@ std::string window_name(const Reading& reading, size_t window);
 /// The value at a place such as "meta.seeds.torch", unless it or a parent is absent or null.
 std::optional<Field> find_at(const Field& document, std::string_view place);
 
+/// A string as it is, and any other value as JSON.
+std::optional<std::string> text_of(const std::optional<Field>& field);
+
 }  // namespace lockstep

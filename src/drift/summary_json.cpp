@@ -8,8 +8,6 @@ namespace {
 
 constexpr int kSummaryFormat = 1;
 
-Json or_null(const std::optional<std::string>& text) { return text ? Json(*text) : Json(); }
-
 Json label_json(const ReportLabel& report) { return {{"path", report.path}, {"device", report.device}}; }
 
 Json check_json(const DriftCheck& check) {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -18,17 +17,11 @@ namespace lockstep {
 namespace {
 
 constexpr std::string_view kMagic = "lockstep journal 1\n";
-constexpr size_t kWord = sizeof(std::uint64_t);
 constexpr size_t kChecksumLength = 16;
 /// What a power cut can cost. A killed process loses nothing that it wrote.
 constexpr std::chrono::seconds kSyncInterval{5};
 
 std::string checksum(std::string_view bytes) { return sha256(bytes).substr(0, kChecksumLength); }
-
-std::string word_of(std::uint64_t value) { return std::string(bytes_of(std::array{value})); }
-std::uint64_t first_word(std::string_view bytes) {
-  return values_of<std::uint64_t>(bytes.substr(0, kWord)).front();
-}
 
 std::string record_of(const std::string& payload) {
   return word_of(payload.size()) + checksum(payload) + payload;
@@ -36,12 +29,12 @@ std::string record_of(const std::string& payload) {
 
 /// Moves `bytes` past its first record, if that is whole.
 std::optional<std::string_view> next_payload(std::string_view& bytes) {
-  constexpr size_t head = kWord + kChecksumLength;
+  constexpr size_t head = kWordBytes + kChecksumLength;
   if (bytes.size() < head) return std::nullopt;
   const std::uint64_t size = first_word(bytes);
   if (size > bytes.size() - head) return std::nullopt;
   const std::string_view payload = bytes.substr(head, size);
-  if (checksum(payload) != bytes.substr(kWord, kChecksumLength)) return std::nullopt;
+  if (checksum(payload) != bytes.substr(kWordBytes, kChecksumLength)) return std::nullopt;
   bytes.remove_prefix(head + size);
   return payload;
 }
@@ -86,8 +79,8 @@ std::string encode_entry(const JournalEntry& entry) {
 
 std::optional<JournalEntry> decode_entry(std::string_view payload) {
   const size_t line = payload.find('\n');
-  if (line == std::string_view::npos || payload.size() <= line + kWord) return std::nullopt;
-  std::optional<ScoredBatch> batch = decode_batch(payload.substr(line + 1 + kWord));
+  if (line == std::string_view::npos || payload.size() <= line + kWordBytes) return std::nullopt;
+  std::optional<ScoredBatch> batch = decode_batch(payload.substr(line + 1 + kWordBytes));
   if (!batch) return std::nullopt;
   return JournalEntry{std::string(payload.substr(0, line)), first_word(payload.substr(line + 1)),
                       std::move(*batch)};

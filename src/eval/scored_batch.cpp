@@ -1,7 +1,5 @@
 #include "eval/scored_batch.hpp"
 
-#include <array>
-
 #include "core/digest.hpp"
 
 namespace lockstep {
@@ -13,19 +11,18 @@ void ScoredBatch::append(const ScoredBatch& more) {
 }
 
 std::string encode_batch(const ScoredBatch& batch) {
-  std::string bytes(bytes_of(std::array<std::uint64_t, 1>{batch.windows.size()}));
+  std::string bytes = word_of(batch.windows.size());
   return bytes.append(bytes_of(batch.windows)).append(bytes_of(batch.fed)).append(bytes_of(batch.losses));
 }
 
 std::optional<ScoredBatch> decode_batch(std::string_view bytes) {
-  constexpr size_t word = sizeof(std::uint64_t);
-  if (bytes.size() < word || bytes.size() % sizeof(float) != 0) return std::nullopt;
-  const std::uint64_t count = values_of<std::uint64_t>(bytes.substr(0, word)).front();
-  bytes.remove_prefix(word);
-  if (count > bytes.size() / (2 * word)) return std::nullopt;
-  return ScoredBatch{values_of<std::uint64_t>(bytes.substr(0, count * word)),
-                     values_of<std::uint64_t>(bytes.substr(count * word, count * word)),
-                     values_of<float>(bytes.substr(2 * count * word))};
+  if (bytes.size() < kWordBytes || bytes.size() % sizeof(float) != 0) return std::nullopt;
+  const std::uint64_t count = first_word(bytes);
+  bytes.remove_prefix(kWordBytes);
+  if (count > bytes.size() / (2 * kWordBytes)) return std::nullopt;
+  return ScoredBatch{values_of<std::uint64_t>(bytes.substr(0, count * kWordBytes)),
+                     values_of<std::uint64_t>(bytes.substr(count * kWordBytes, count * kWordBytes)),
+                     values_of<float>(bytes.substr(2 * count * kWordBytes))};
 }
 
 }  // namespace lockstep

@@ -25,9 +25,7 @@ void require_finite(std::span<const float> losses, const WindowPlan& plan, size_
 
 }  // namespace
 
-std::uint64_t fed_hash(std::span<const std::int32_t> tokens) {
-  return std::stoull(sha256(bytes_of(tokens)).substr(0, 16), nullptr, 16);
-}
+std::uint64_t fed_hash(std::span<const std::int32_t> tokens) { return sha256_word(bytes_of(tokens)); }
 
 ScoredBatch score_batch(const Scorer& score, const WindowPlan& plan, const WindowBatch& batch) {
   ScoredBatch scored{.windows = {batch.windows.begin(), batch.windows.end()}};
@@ -46,6 +44,12 @@ ScoredBatch score_batch(const Scorer& score, const WindowPlan& plan, const Windo
     const auto kept = std::span(losses).subspan(row * batch.width + window.context - 1, window.scored());
     scored.losses.insert(scored.losses.end(), kept.begin(), kept.end());
   }
+  return scored;
+}
+
+ScoredBatch score_batches(const Scorer& score, const WindowPlan& plan, std::span<const WindowBatch> batches) {
+  ScoredBatch scored;
+  for (const WindowBatch& batch : batches) scored.append(score_batch(score, plan, batch));
   return scored;
 }
 

@@ -9,7 +9,7 @@
 #include "eval/batches.hpp"
 #include "eval/scored_batch.hpp"
 #include "lockstep/observer.hpp"
-#include "model/model.hpp"
+#include "model/scorer.hpp"
 #include "report/report.hpp"
 
 namespace lockstep {
@@ -25,8 +25,10 @@ std::uint64_t fed_hash(std::span<const std::int32_t> tokens);
 
 /// Runs the model once. The losses may or may not be finite.
 ScoredBatch score_batch(const Scorer& score, const WindowPlan& plan, const WindowBatch& batch);
+/// The same for each batch in turn.
+ScoredBatch score_batches(const Scorer& score, const WindowPlan& plan, std::span<const WindowBatch> batches);
 
-/// The same, as the losses of each window.
+/// One batch, as the losses of each window.
 std::vector<std::vector<float>> batch_losses(const Scorer& score, const WindowPlan& plan,
                                              const WindowBatch& batch);
 

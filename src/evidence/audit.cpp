@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
-#include "core/digest.hpp"
 #include "core/escape.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
@@ -154,7 +153,7 @@ Audit audit_report(const fs::path& path) {
     std::error_code ignored;
     if (fs::is_other(part, ignored)) throw bad_input("{} is not a plain file.", printable(part.string()));
   }
-  const Field document = parse_json(read_file(file, kLargestJson), printable(file.string()));
+  const Field document = read_json(file);
   if (!document.find("lockstep"))
     throw bad_input("{} has no key \"lockstep\". Only Lockstep's own reports can be verified.",
                     printable(file.string()));

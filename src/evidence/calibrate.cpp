@@ -1,6 +1,7 @@
 #include "lockstep/calibrate.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <list>
 
@@ -39,13 +40,22 @@ const Report& pilot_report(const Reading& reading) {
   return *reading.report;
 }
 
+/// The narrower of the two models' types, which causes most of the drift.
+std::string narrowest_dtype(const Report& report) {
+  constexpr std::array kByPrecision = {Dtype::bfloat16, Dtype::float16, Dtype::float32, Dtype::float64};
+  return std::ranges::min(dtype_of(report, report.baseline), dtype_of(report, report.subject), {},
+                          [&](const std::string& name) {
+                            return std::ranges::find(kByPrecision, value_named<Dtype>(kDtypeNames, name));
+                          });
+}
+
 /// The checks' drifts, under a band that has every key.
 Pilot measure(const Reading& reference, const Reading& reading, Dtype dtype) {
   const Report& report = pilot_report(reading);
   Pilot pilot{.report = reading.label,
               .reference = reference.label.path,
               .precision = precision_of(report),
-              .sets_bands = report.context.dtype == name_of(dtype) && !report.context.tf32};
+              .sets_bands = narrowest_dtype(report) == name_of(dtype) && !report.context.tf32};
   for (const DriftCheck& check : run_checks(reference, reading, {.token = 0, .token_rms = 0})) {
     if (!check.measurement) continue;
     const double drift = check.measurement->drift;
@@ -71,9 +81,10 @@ std::vector<Pilot> measure_pilots(const CalibrateOptions& options) {
       pilots.push_back(measure(*reference, reading, options.dtype));
     } else {
       require_deterministic(reading);
-      if (report.context.dtype.ends_with("16") && report.context.dtype != name_of(options.dtype)) {
+      if (const std::string dtype = narrowest_dtype(report);
+          dtype.ends_with("16") && dtype != name_of(options.dtype)) {
         throw bad_input("{} would be a reference, and is in {}. Give the most precise report first.",
-                        printable(reading.label.path), report.context.dtype);
+                        printable(reading.label.path), dtype);
       }
       references.push_back(std::move(reading));
     }
@@ -115,14 +126,17 @@ void judge(Pilot& pilot, const Band& band) {
 
 }  // namespace
 
-Calibration calibrate(const CalibrateOptions& options) {
+CalibrateResult calibrate(const CalibrateOptions& options) {
   if (!std::isfinite(options.margin) || options.margin < 1)
     throw bad_input("--margin must be a finite number, 1 or more, not {}.", options.margin);
   if (options.out && options.out == options.table_out)
     throw bad_input("--out and --table-out need a file each.");
   if (options.reports.empty()) throw bad_input("Give a reference and then its pilots.");
-  Calibration result{.pilots = measure_pilots(options)};
+  CalibrateResult result{.pilots = measure_pilots(options)};
   if (options.bands) {
+    if (std::ranges::none_of(result.pilots, &Pilot::sets_bands))
+      throw bad_input("No pilot is in {}, so none would be judged. Pass the --dtype that the bands are for.",
+                      name_of(options.dtype));
     result.bands = Bands(std::nullopt, options.bands).by_kind();
     result.basis = fmt::format("The bands are those of {}.", options.bands->string());
   } else {
@@ -149,7 +163,7 @@ Calibration calibrate(const CalibrateOptions& options) {
   if (options.out)
     files.emplace_back(*options.out,
                        fmt::format("# {}\n{}", printable(result.basis), bands_yaml(result.bands)));
-  if (options.table_out) files.emplace_back(*options.table_out, calibration_table(result));
+  if (options.table_out) files.emplace_back(*options.table_out, calibration_markdown(result));
   write_files({}, files);
   return result;
 }

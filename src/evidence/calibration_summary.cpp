@@ -32,7 +32,7 @@ Json band_json(const Band& band) {
 
 }  // namespace
 
-std::string calibration_table(const Calibration& calibration) {
+std::string calibration_markdown(const CalibrateResult& calibration) {
   std::vector<Row> rows = {{"Pilot", "Device", "Precision"}};
   for (const auto& [key, value] : band_entries({})) rows.front().emplace_back(key);
   rows.front().emplace_back("Verdict");
@@ -49,7 +49,7 @@ std::string calibration_table(const Calibration& calibration) {
                      markdown_text(calibration.basis));
 }
 
-std::string calibration_json(const Calibration& calibration) {
+std::string calibration_json(const CalibrateResult& calibration) {
   Json pilots = Json::array();
   for (const Pilot& pilot : calibration.pilots) {
     pilots.push_back({{"path", pilot.report.path},

@@ -2,7 +2,7 @@
 
 #include "core/digest.hpp"
 #include "core/error.hpp"
-#include "data/encoding.hpp"
+#include "core/text.hpp"
 
 namespace lockstep {
 namespace {

@@ -76,6 +76,7 @@ DriftResult add_drift(const DriftOptions& given, const std::vector<PackedReport>
 }  // namespace
 
 PackResult make_pack(const PackOptions& options, const Observer& observer) {
+  if (options.drift.summary_out) throw bad_input("A pack holds its own summaries. Leave summary_out unset.");
   const DriftOptions& given = options.drift;
   const bool checks_drift = !given.candidates.empty();
   if (!checks_drift && (!given.require_devices.empty() || given.bands || given.tolerance))

@@ -5,6 +5,7 @@
 #include <regex>
 
 #include "core/resources.hpp"
+#include "core/text.hpp"
 
 namespace lockstep {
 namespace {
@@ -16,10 +17,8 @@ std::string member_place(const std::string& place, const std::string& key) {
 }
 
 std::string brief(const json& value) {
-  constexpr size_t longest = 70;
   if (value.is_structured()) return fmt::format("an {} of {}", value.type_name(), value.size());
-  const std::string text = value.dump(-1, ' ', true);
-  return text.size() <= longest ? text : text.substr(0, longest) + "...";
+  return shortened(value.dump(-1, ' ', true), 70);
 }
 
 bool has_type(const json& value, const json& type) {

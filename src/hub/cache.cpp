@@ -2,16 +2,12 @@
 
 #include <fstream>
 
+#include "core/digest.hpp"
 #include "core/error.hpp"
 #include "core/limits.hpp"
-#include "hub/names.hpp"
+#include "core/text.hpp"
 
 namespace lockstep::hub {
-
-bool is_file(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
-}
 
 RepoCache::RepoCache(const fs::path& cache_folder, RepoKind kind, std::string repo_name) {
   if (const size_t slash = repo_name.find('/'); slash != std::string::npos) repo_name.replace(slash, 1, "--");

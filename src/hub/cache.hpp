@@ -37,7 +37,4 @@ class RepoCache {
   fs::path folder_;
 };
 
-/// Whether a path leads to a file. A link whose blob was deleted does not.
-bool is_file(const fs::path& path);
-
 }  // namespace lockstep::hub

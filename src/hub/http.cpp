@@ -11,13 +11,12 @@
 #include <new>
 
 #include "core/text.hpp"
-#include "hub/names.hpp"
 
 namespace lockstep::hub {
 namespace {
 
-constexpr int most_redirects = 10;
-constexpr long connect_seconds = 15;
+constexpr int kMostRedirects = 10;
+constexpr long kConnectSeconds = 15;
 
 std::optional<PassingError::Cause> passing_cause(CURLcode code) {
   switch (code) {
@@ -49,7 +48,7 @@ class Exchange {
     // Sizes and hashes are those of the stored bytes.
     set(CURLOPT_ACCEPT_ENCODING, "identity");
     set(CURLOPT_NOSIGNAL, 1L);
-    set(CURLOPT_CONNECTTIMEOUT, connect_seconds);
+    set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
     set(CURLOPT_LOW_SPEED_TIME, static_cast<long>(request.timeout.count()));
     set(CURLOPT_ERRORBUFFER, reason_.data());
@@ -162,7 +161,7 @@ Response send(const Request& request) {
   const std::string home = origin_of(request.url);
   std::string url = request.url;
   Response earlier;
-  for (int redirects = 0; redirects <= most_redirects; ++redirects) {
+  for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
     const std::string origin = origin_of(url);
     if (!origin.starts_with("https:") && !(origin.starts_with("http:") && home.starts_with("http:"))) {
       throw NetworkError(fmt::format("{} redirects to {}, which is not an HTTPS address.", home, origin));
@@ -176,7 +175,7 @@ Response send(const Request& request) {
     url = exchange.redirect();
     earlier = std::move(response);
   }
-  throw NetworkError(fmt::format("{} redirects more than {} times.", home, most_redirects));
+  throw NetworkError(fmt::format("{} redirects more than {} times.", home, kMostRedirects));
 }
 
 std::string origin_of(const std::string& url) {

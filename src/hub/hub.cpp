@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/digest.hpp"
 #include "core/error.hpp"
 #include "hub/cache.hpp"
 #include "hub/names.hpp"
@@ -17,7 +18,7 @@ class HubRepo::State {
   State(hub::RepoId id, bool allow_network, Observer observer)
       : id_(std::move(id)), observer_(std::move(observer)), folder_(hub::cache_folder()) {
     for (const std::string& name : id_.cached_as) caches_.emplace_back(folder_, id_.kind, name);
-    if (hub::is_sha1(id_.revision)) commit_ = id_.revision;
+    if (is_sha1(id_.revision)) commit_ = id_.revision;
     if (allow_network && !hub::is_offline()) {
       remote_.emplace(id_);
     } else {
@@ -100,7 +101,7 @@ class HubRepo::State {
 
     const hub::RepoCache& cache = caches_.front();
     if (!file.exists) return cache.mark_absent(file.commit, name);
-    if (!hub::is_file(cache.blob(file.hash))) remote.download(file, cache.blob(file.hash), observer_);
+    if (!is_file(cache.blob(file.hash))) remote.download(file, cache.blob(file.hash), observer_);
     cache.link(file.commit, name, file.hash);
   }
 

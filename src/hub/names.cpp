@@ -9,7 +9,7 @@
 namespace lockstep {
 namespace {
 
-constexpr std::string_view default_revision = "main";
+constexpr std::string_view kDefaultRevision = "main";
 
 /// Repositories from before the hub had owners, which people still call by their first names.
 struct Alias {
@@ -17,7 +17,7 @@ struct Alias {
   std::string_view old_name;
   std::string_view name;
 };
-constexpr std::array<Alias, 3> aliases = {{
+constexpr std::array<Alias, 3> kAliases = {{
     {RepoKind::model, "gpt2", "openai-community/gpt2"},
     {RepoKind::model, "distilgpt2", "distilbert/distilgpt2"},
     {RepoKind::dataset, "wikitext", "Salesforce/wikitext"},
@@ -34,8 +34,6 @@ bool is_name(std::string_view text) {
          is_word_character(text.back()) && std::all_of(text.begin(), text.end(), allowed) &&
          text.find("--") == npos && text.find("..") == npos;
 }
-
-bool is_hex(std::string_view text) { return text.find_first_not_of("0123456789abcdef") == npos; }
 
 }  // namespace
 
@@ -55,8 +53,8 @@ RepoId parse_repo_id(std::string_view text, RepoKind kind) {
   }
   const size_t at = text.find('@');
   const std::string name(text.substr(0, at));
-  const std::string revision(at == npos ? default_revision : text.substr(at + 1));
-  for (const Alias& alias : aliases) {
+  const std::string revision(at == npos ? kDefaultRevision : text.substr(at + 1));
+  for (const Alias& alias : kAliases) {
     if (alias.kind == kind && (name == alias.old_name || name == alias.name)) {
       const std::string full_name(alias.name);
       return {kind, full_name, revision, {full_name, std::string(alias.old_name)}};
@@ -66,7 +64,7 @@ RepoId parse_repo_id(std::string_view text, RepoKind kind) {
 }
 
 std::string describe(const RepoId& id) {
-  return id.revision == default_revision ? id.name : id.name + '@' + id.revision;
+  return id.revision == kDefaultRevision ? id.name : id.name + '@' + id.revision;
 }
 
 bool is_inner_path(std::string_view text) {
@@ -74,16 +72,6 @@ bool is_inner_path(std::string_view text) {
   const std::string fenced = fmt::format("/{}/", text);
   return std::none_of(text.begin(), text.end(), is_control) && fenced.find("//") == npos &&
          fenced.find("/./") == npos && fenced.find("/../") == npos;
-}
-
-bool is_sha1(std::string_view text) { return text.size() == 40 && is_hex(text); }
-
-bool is_sha256(std::string_view text) { return text.size() == 64 && is_hex(text); }
-
-std::string trim(std::string_view text, std::string_view characters) {
-  const size_t first = text.find_first_not_of(characters);
-  if (first == npos) return {};
-  return std::string(text.substr(first, text.find_last_not_of(characters) - first + 1));
 }
 
 }  // namespace hub

@@ -26,11 +26,4 @@ std::string describe(const RepoId& id);
 /// Whether this is a relative path that stays inside its folder and has no control character.
 bool is_inner_path(std::string_view text);
 
-/// Whether this is a digest in lower-case hex. Commits are named by SHA-1.
-bool is_sha1(std::string_view text);
-bool is_sha256(std::string_view text);
-
-/// `text` without any of `characters` at either end.
-std::string trim(std::string_view text, std::string_view characters = " \t\r\n");
-
 }  // namespace lockstep::hub

@@ -2,8 +2,9 @@
 
 #include <cstdlib>
 
+#include "core/digest.hpp"
 #include "core/error.hpp"
-#include "hub/cache.hpp"
+#include "core/text.hpp"
 #include "hub/download.hpp"
 #include "hub/retries.hpp"
 #include "hub/variables.hpp"

@@ -8,7 +8,6 @@
 #include "core/error.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
-#include "hub/names.hpp"
 
 namespace lockstep::hub {
 namespace {
@@ -58,9 +57,10 @@ std::string endpoint() {
 std::optional<std::string> access_token() {
   if (const auto token = environment("HF_TOKEN")) return checked_token(*token, "HF_TOKEN");
   std::optional<fs::path> file = path_variable("HF_TOKEN_PATH");
-  if (!file) file = hugging_face_home() / "token";
-  std::error_code ignored;
-  if (!fs::exists(*file, ignored)) return std::nullopt;
+  // HF_HUB_CACHE alone is enough to download with.
+  const bool has_home = environment("HF_HOME") || environment("XDG_CACHE_HOME") || environment("HOME");
+  if (!file && has_home) file = hugging_face_home() / "token";
+  if (!file || !is_there(*file)) return std::nullopt;
   return checked_token(read_file(*file, kLargestList), file->string());
 }
 

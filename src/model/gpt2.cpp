@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "model/blueprint.hpp"
+#include "model/settings.hpp"
 
 namespace lockstep {
 

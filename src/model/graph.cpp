@@ -28,11 +28,11 @@ at::Tensor view_of(const StoredTensor& stored) {
 /// A built-in model's tensors are all weights. A file's are its parameters, and not its masks or tables.
 void round_weights(const jit::Module& module, const ModelSource& source, Rounding rounding) {
   // Tensors that were one, such as a tied head, stay one.
-  std::map<const void*, at::Tensor> done;
+  std::map<TensorKey, at::Tensor> done;
   const auto rounded = [&](const at::Tensor& tensor) {
     if (!tensor.is_floating_point()) return tensor;
-    at::Tensor& result = done[tensor.data_ptr()];
-    if (result.defined() && result.sizes() == tensor.sizes()) return result;
+    at::Tensor& result = done[key_of(tensor)];
+    if (result.defined()) return result;
     const at::Tensor values =
         tensor.detach().to(at::kFloat, false, /*copy=*/true, at::MemoryFormat::Contiguous);
     round_to_grid({values.data_ptr<float>(), static_cast<size_t>(values.numel())}, rounding,

@@ -18,7 +18,7 @@ namespace lockstep {
 ///
 /// `repeat_key_heads` has a built-in model copy grouped keys and values for each query head. On CUDA,
 /// LibTorch's only fused float32 attention takes no groups, and its fallback holds every score in memory.
-std::shared_ptr<torch::jit::Graph> load_graph(const ModelSource& source, bool repeat_key_heads = false);
+std::shared_ptr<torch::jit::Graph> load_graph(const ModelSource& source, bool repeat_key_heads);
 
 /// The row counts of the tables that the graph looks embeddings up in.
 std::set<std::int64_t> embedding_sizes(torch::jit::Graph& graph);

@@ -5,6 +5,7 @@
 
 #include "model/blueprint.hpp"
 #include "model/rotary.hpp"
+#include "model/settings.hpp"
 
 namespace lockstep {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "model/blueprint.hpp"
 #include "model/rotary.hpp"
+#include "model/settings.hpp"
 
 namespace lockstep {
 

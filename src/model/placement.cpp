@@ -18,7 +18,7 @@ class Mover {
   Mover(at::Device device, at::ScalarType dtype) : device_(device), dtype_(dtype) {}
 
   at::Tensor move(const at::Tensor& tensor) {
-    at::Tensor& moved = moved_[{tensor.data_ptr(), tensor.sizes().vec(), tensor.strides().vec()}];
+    at::Tensor& moved = moved_[key_of(tensor)];
     if (!moved.defined()) {
       // A BLAS may choose its order of summation by alignment, which must not depend on a file's layout.
       const bool misaligned = reinterpret_cast<std::uintptr_t>(tensor.data_ptr()) % 64 != 0;
@@ -31,7 +31,7 @@ class Mover {
  private:
   at::Device device_;
   at::ScalarType dtype_;
-  std::map<std::tuple<const void*, std::vector<std::int64_t>, std::vector<std::int64_t>>, at::Tensor> moved_;
+  std::map<TensorKey, at::Tensor> moved_;
 };
 
 }  // namespace

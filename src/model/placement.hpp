@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/evaluate.hpp"
+#include "lockstep/options.hpp"
 #include "runtime/device.hpp"
 
 namespace torch::jit {

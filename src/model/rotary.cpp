@@ -4,6 +4,7 @@
 
 #include "core/portable_math.hpp"
 #include "model/blueprint.hpp"
+#include "model/settings.hpp"
 
 namespace lockstep {
 namespace {

@@ -7,21 +7,6 @@
 #include "core/random.hpp"
 
 namespace lockstep {
-namespace {
-
-constexpr int kMostBits = 40;
-
-}  // namespace
-
-Rounding parse_rounding(std::string_view text) {
-  for (const auto mode : {Rounding::Mode::nearest, Rounding::Mode::stochastic}) {
-    for (int bits = 0; bits <= kMostBits; ++bits) {
-      if (name_of(Rounding{mode, bits}) == text) return {mode, bits};
-    }
-  }
-  throw bad_input("A rounding is nearest:BITS or stochastic:BITS, with BITS from 0 to {}, not \"{}\".",
-                  kMostBits, printable(text));
-}
 
 ModelSource with_rounding(ModelSource source, std::optional<Rounding> rounding, std::uint64_t seed) {
   if (!rounding) return source;
@@ -34,7 +19,7 @@ ModelSource with_rounding(ModelSource source, std::optional<Rounding> rounding, 
 
 void round_to_grid(std::span<float> values, Rounding rounding, std::uint64_t seed) {
   const double scale = std::ldexp(1.0, rounding.bits);
-  const std::uint64_t tensor = std::stoull(sha256(bytes_of(values)).substr(0, 16), nullptr, 16);
+  const std::uint64_t tensor = sha256_word(bytes_of(values));
   Random random(Random(seed).next() ^ tensor);
   for (float& value : values) {
     // In float64 all of this is exact, and so is the way back.

@@ -3,14 +3,10 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string_view>
 
 #include "model/source.hpp"
 
 namespace lockstep {
-
-/// "nearest:8" or "stochastic:8". Anything else is bad input.
-Rounding parse_rounding(std::string_view text);
 
 /// The model whose weights are those of `source` after rounding, with a digest of its own.
 ModelSource with_rounding(ModelSource source, std::optional<Rounding> rounding, std::uint64_t seed);

@@ -7,6 +7,7 @@
 
 #include "hub/hub.hpp"
 #include "model/archive.hpp"
+#include "model/settings.hpp"
 
 namespace lockstep {
 namespace {
@@ -15,8 +16,7 @@ namespace {
 class ModelFiles {
  public:
   ModelFiles(const std::string& id, bool allow_network, const Observer& observer) : id_(id) {
-    std::error_code ignored;
-    if (fs::is_directory(id, ignored)) return;
+    if (is_folder(id)) return;
     if (!is_hub_id(id)) throw bad_input("There is no file or folder {}, and it is not a hub id.", id);
     hub_.emplace(id, RepoKind::model, allow_network, observer);
   }
@@ -24,8 +24,7 @@ class ModelFiles {
   std::optional<fs::path> find(const std::string& name) {
     if (hub_) return hub_->find(name);
     const fs::path path = fs::path(id_) / name;
-    std::error_code ignored;
-    return fs::exists(path, ignored) ? std::optional(path) : std::nullopt;
+    return is_there(path) ? std::optional(path) : std::nullopt;
   }
 
   fs::path file(const std::string& name, std::string_view advice) {
@@ -134,15 +133,11 @@ Field ModelSource::read_tokenizer() const {
   return !blueprint && tokenizer == id ? extra_json(*files.front(), "tokenizer.json") : read_json(tokenizer);
 }
 
-fs::path tokenizer_file(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored) ? path / "tokenizer.json" : path;
-}
+fs::path tokenizer_file(const fs::path& path) { return is_folder(path) ? path / "tokenizer.json" : path; }
 
 ModelSource open_model(const std::string& id, const SourceOptions& options, const Observer& observer) {
-  std::error_code ignored;
   ModelSource source{.id = id, .tokenizer = tokenizer_file(options.tokenizer)};
-  if (fs::is_regular_file(id, ignored)) {
+  if (is_file(id)) {
     open_file(source, options.needs_tokenizer);
   } else {
     open_folder(source, options, observer);

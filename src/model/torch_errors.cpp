@@ -5,6 +5,8 @@
 #include <new>
 #include <string_view>
 
+#include "core/error.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -31,6 +33,19 @@ bool is_out_of_memory(const std::exception& error) {
 
 bool is_device_fault(const std::exception& error) {
   return mentions(error, {"CUDA error", "CUDA driver", "CUBLAS_STATUS", "CUDNN_STATUS", "MPS"});
+}
+
+void translate_errors(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& error) {
+    if (is_out_of_memory(error)) {
+      throw run_failed("Out of memory. Lower --batch-size or --seq-len, or free the device.");
+    }
+    throw run_failed("{}", torch_message(error));
+  }
 }
 
 }  // namespace lockstep

@@ -11,8 +11,7 @@ inline constexpr std::string_view kBakedShapeAdvice =
 
 /// A trace can have its example's batch size or length baked in, and then give wrong losses of the right
 /// shape. The guarded scorer shows the trace one shape only, by filling short batches up. On the first batch
-/// it checks that a token's loss depends on nothing but the tokens up to it, and refuses the model if it
-/// does.
+/// it checks that a token's loss depends on nothing but the tokens up to it, and refuses the model otherwise.
 Scorer guard_trace(Scorer score, const std::string& id, const ModelOptions& options);
 
 }  // namespace lockstep

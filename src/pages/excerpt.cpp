@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/text.hpp"
+
 namespace lockstep::pages {
 namespace {
 
@@ -14,14 +16,11 @@ struct Piece {
   double value = 0;
 };
 
-bool continues_a_character(std::string_view bytes) {
-  return !bytes.empty() && (bytes.front() & 0xc0) == 0x80;
-}
-
 Html with_line_breaks(std::string_view text) {
-  const size_t end = text.find('\n');
-  if (end == std::string_view::npos) return text;
-  return Html::format("{}\n{}", text.substr(0, end), with_line_breaks(text.substr(end + 1)));
+  Html lines;
+  for (size_t end = 0; (end = text.find('\n')) != npos; text.remove_prefix(end + 1))
+    lines += Html::format("{}\n", text.substr(0, end));
+  return lines += text;
 }
 
 }  // namespace
@@ -40,7 +39,7 @@ Html excerpt(const TokenTable& table, size_t window, std::span<const double> val
   for (std::int64_t i = start; i < end; ++i) {
     const auto found = table.spellings.find(ids[i]);
     const std::string text = found != table.spellings.end() ? found->second : fmt::format("[{}] ", ids[i]);
-    if (pieces.empty() || !continues_a_character(text)) pieces.emplace_back();
+    if (pieces.empty() || !continues_character(text[0])) pieces.emplace_back();
     pieces.back().text += text;
     pieces.back().value = std::max(pieces.back().value, values[i],
                                    [](double a, double b) { return std::abs(a) < std::abs(b); });

@@ -1,7 +1,5 @@
 #include "ranks/launch.hpp"
 
-#include <charconv>
-
 #include "core/error.hpp"
 #include "core/escape.hpp"
 #include "core/text.hpp"
@@ -19,12 +17,10 @@ std::string required(const char* name) {
 
 int number(const char* name, int lowest, int highest) {
   const std::string text = required(name);
-  int value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, value);
-  if (error != std::errc() || stop != end || value < lowest || value > highest)
+  const auto value = whole_number(text);
+  if (!value || *value < lowest || *value > highest)
     throw bad_input("{} must be from {} to {}, not \"{}\".", name, lowest, highest, printable(text));
-  return value;
+  return static_cast<int>(*value);
 }
 
 }  // namespace

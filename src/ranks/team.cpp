@@ -33,7 +33,8 @@ Team::Team(Launch launch, std::chrono::seconds timeout, Observer observer)
     : launch_(std::move(launch)), timeout_(timeout), observer_(std::move(observer)) {
   if (size() == 1) return;
   const std::chrono::seconds patience = kJoinFactor * timeout;
-  store_ = lobby_.emplace(launch_, Store(launch_, patience, timeout)).enter(patience);
+  lobby_ = std::make_unique<Lobby>(launch_, Store(launch_, patience, timeout));
+  store_ = lobby_->enter(patience);
   if (!store_) throw silence(0, false, patience);
   store().add(beat_key(rank()), 1);
   watcher_ = std::thread(&Team::watch, this);
@@ -53,7 +54,7 @@ Team::~Team() {
     const Clock::time_point end = Clock::now() + kLongestFarewell;
     for (std::int64_t left = store().add("left", 1); leads() && left < size() && Clock::now() < end;
          left = store().add("left", 0)) {
-      welcome();
+      lobby_->welcome();
       std::this_thread::sleep_for(10ms);
     }
   } catch (const Error&) {
@@ -64,10 +65,6 @@ Team::~Team() {
 const Store& Team::store() const {
   if (!store_) throw std::logic_error("A team of one has no store.");
   return *store_;
-}
-
-void Team::welcome() {
-  if (lobby_) lobby_->welcome();
 }
 
 void Team::watch() {
@@ -85,7 +82,7 @@ void Team::watch() {
   };
   try {
     do {
-      welcome();
+      lobby_->welcome();
       store().add(beat_key(rank()), 1);
       if (const auto failure = store().find("failure"))
         return record(
@@ -93,7 +90,11 @@ void Team::watch() {
       for (auto& [other, pulse] : watched) {
         if (const std::int64_t beats = store().add(beat_key(other), 0); beats != pulse.beats) pulse = {beats};
         const std::chrono::seconds limit = pulse.beats > 0 ? timeout_ : kJoinFactor * timeout_;
-        if (Clock::now() - pulse.heard > limit) return record(silence(other, pulse.beats > 0, limit));
+        if (Clock::now() - pulse.heard <= limit) continue;
+        // Told at once, since the main thread may be in a long batch, and this rank's pulse stops here.
+        const Error error = silence(other, pulse.beats > 0, limit);
+        fail(error);
+        return record(error);
       }
     } while (rest());
   } catch (const Error& error) {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -52,7 +53,6 @@ class Team {
 
   /// Runs on `watcher_`: shows that this rank lives, and looks for one that has failed or is silent.
   void watch();
-  void welcome();
   const Store& store() const;
   void throw_any_failure();
   template <typename Look>
@@ -62,7 +62,7 @@ class Team {
   Launch launch_;
   std::chrono::seconds timeout_;
   Observer observer_;
-  std::optional<Lobby> lobby_;
+  std::unique_ptr<Lobby> lobby_;
   std::optional<Store> store_;
   std::map<std::string, std::size_t> own_counters_;  ///< Of a team of one.
 

@@ -13,7 +13,4 @@ inline constexpr const char* kPageFileName = "evaluation.html";
 /// In a pack without text, this stands in for the tokens.
 inline constexpr const char* kLossesFileName = "losses.safetensors";
 
-/// The most bootstrap replicates that a report may have.
-inline constexpr int kMostReplicates = 1'000'000;
-
 }  // namespace lockstep

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "core/digest.hpp"
+#include "core/limits.hpp"
 #include "report/format.hpp"
 
 namespace lockstep {
@@ -35,8 +37,7 @@ Properties properties(const Field& object) {
 std::string digest(const Field& document, const std::string& name) {
   const Field field = document["lockstep"]["digests"][name];
   std::string hex = field.string();
-  if (hex.size() != 64 || hex.find_first_not_of("0123456789abcdef") != std::string::npos)
-    throw field.error("must be a SHA-256 in lower-case hex");
+  if (!is_sha256(hex)) throw field.error("must be a SHA-256 in lower-case hex");
   return hex;
 }
 
@@ -176,10 +177,7 @@ void require_known_format(const Field& document) {
   }
 }
 
-fs::path report_file(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored) ? path / kReportFileName : path;
-}
+fs::path report_file(const fs::path& path) { return is_folder(path) ? path / kReportFileName : path; }
 
 Report parse_report(const Field& document) {
   const Field ours = document["lockstep"];
@@ -193,7 +191,7 @@ Report parse_report(const Field& document) {
   report.subject = model(document, "subject");
   report.dataset = dataset(document);
   report.policy = policy(ours["policy"]);
-  report.policy_digest = digest(document, "policy");
+  digest(document, "policy");  // Only checked, since it follows from the policy.
   report.comparison = comparison(document["primary_metric"]);
   report.context = context(document);
   report.determinism = determinism(document);

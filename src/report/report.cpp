@@ -5,6 +5,8 @@
 
 #include <set>
 
+#include "core/digest.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -18,8 +20,15 @@ std::set<std::string_view> device_kinds(const RunContext& context) {
 }  // namespace
 
 std::string precision_of(const Report& report) {
-  return report.context.numerics + ' ' + (report.context.tf32 ? "TF32" : report.context.dtype);
+  return report.context.numerics + ' ' + (report.context.tf32 ? "TF32" : report.context.dtype) +
+         (report.subject.dtype.empty() ? "" : " with a " + report.subject.dtype + " subject");
 }
+
+const std::string& dtype_of(const Report& report, const ModelRecord& model) {
+  return model.dtype.empty() ? report.context.dtype : model.dtype;
+}
+
+std::string no_tokenizer_digest() { return sha256(""); }
 
 bool is_of_one_device_kind(const Report& report) { return device_kinds(report.context).size() == 1; }
 

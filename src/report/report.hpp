@@ -140,7 +140,6 @@ struct Report {
   ModelRecord subject;
   DatasetRecord dataset;
   Policy policy;
-  std::string policy_digest;
   Comparison comparison;
   RunContext context;
   DeterminismRecord determinism;
@@ -165,6 +164,12 @@ bool is_of_one_device_kind(const Report& report);
 
 /// What a reader must know before relying on a report, a sentence each.
 std::vector<std::string> caveats_of(const Report& report);
+
+/// The type that one of the report's two models computed in.
+const std::string& dtype_of(const Report& report, const ModelRecord& model);
+
+/// The tokenizer's digest in a report that was made from ready ids.
+std::string no_tokenizer_digest();
 
 /// The bytes of text that token ids stand for. One token's need not be whole characters.
 using Spellings = std::map<std::int32_t, std::string>;

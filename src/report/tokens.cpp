@@ -12,11 +12,6 @@
 namespace lockstep {
 namespace {
 
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
 /// Copies the tensors of one file out, by name.
 class TensorFile {
  public:

@@ -15,12 +15,7 @@ namespace {
 constexpr const char* kMetric = "ppl_causal";
 constexpr size_t kRunIdLength = 16;
 
-template <typename Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 std::vector<size_t> positions(size_t first, size_t count) {
   std::vector<size_t> ids(count);
@@ -114,12 +109,12 @@ Json provenance(const DatasetRecord& data) {
 
 Json model(const ModelRecord& record) {
   return {{"id", record.id},
-          {"revision", or_null(record.revision)},
+          {"revision", text_or_null(record.revision)},
           {"architecture", record.architecture},
           {"adaptations", record.adaptations},
-          {"dtype", or_null(record.dtype)},
-          {"rounding", or_null(record.rounding)},
-          {"reused_from", or_null(record.reused_from)}};
+          {"dtype", text_or_null(record.dtype)},
+          {"rounding", text_or_null(record.rounding)},
+          {"reused_from", text_or_null(record.reused_from)}};
 }
 
 Json windows(const Report& report) {

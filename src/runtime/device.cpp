@@ -3,7 +3,7 @@
 #include <ATen/Context.h>
 #include <c10/core/CachingDeviceAllocator.h>
 
-#include <charconv>
+#include <climits>
 #include <optional>
 
 #include "core/error.hpp"
@@ -20,11 +20,8 @@ std::optional<Device> parse_device(std::string_view request, int local_rank) {
   if (request == "mps") return Device{Device::Kind::mps};
   if (request == "cuda") return Device{Device::Kind::cuda, local_rank};
   if (constexpr std::string_view prefix = "cuda:"; request.starts_with(prefix)) {
-    int index = -1;
-    const char* end = request.data() + request.size();
-    if (std::from_chars(request.data() + prefix.size(), end, index).ptr == end && index >= 0) {
-      return Device{Device::Kind::cuda, index};
-    }
+    const std::int64_t index = whole_number(request.substr(prefix.size())).value_or(-1);
+    if (index >= 0 && index <= INT_MAX) return Device{Device::Kind::cuda, static_cast<int>(index)};
   }
   throw bad_input("--device must be auto, cpu, cuda, cuda:N or mps, not \"{}\".", request);
 }

@@ -1,1 +1,1 @@
-lockstep_library(statistics SOURCES bootstrap.cpp spread.cpp statistics.cpp PUBLIC lockstep_core)
+lockstep_library(statistics SOURCES bootstrap.cpp spread.cpp statistics.cpp PUBLIC lockstep_core lockstep_report)

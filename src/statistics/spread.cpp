@@ -6,6 +6,10 @@
 
 namespace lockstep {
 
+std::size_t Spread::worst_window() const {
+  return std::ranges::max_element(windows, {}, [](double mean) { return std::abs(mean); }) - windows.begin();
+}
+
 Spread spread_between(const TokenTable& table, std::span<const float> from, std::span<const float> to) {
   Spread spread;
   double squares = 0;

@@ -25,6 +25,9 @@ struct Spread {
   std::array<std::int64_t, kDecadeEdges.size() + 1> decades{};
   std::vector<double> windows;  ///< Each window's mean difference.
   std::vector<std::int64_t> token_counts;
+
+  /// The window whose mean difference has the largest magnitude.
+  std::size_t worst_window() const;
 };
 
 /// Of `to` minus `from`, which are finite and laid out as `table` is, over its scored tokens.

@@ -1,6 +1,5 @@
 #include "tokenizer/encoder.hpp"
 
-#include <algorithm>
 #include <utility>
 
 namespace lockstep {

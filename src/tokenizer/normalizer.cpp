@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/text.hpp"
 #include "tokenizer/component.hpp"
 #include "tokenizer/unicode.hpp"
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "core/text.hpp"
 #include "tokenizer/component.hpp"
 #include "tokenizer/pattern.hpp"
 #include "tokenizer/unicode.hpp"

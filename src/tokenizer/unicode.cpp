@@ -8,11 +8,10 @@
 #include <memory>
 
 #include "core/error.hpp"
+#include "core/text.hpp"
 
 namespace lockstep::tokenizer {
 namespace {
-
-bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
 
 std::string compose(std::string_view text) {
   utf8proc_uint8_t* result = nullptr;
@@ -41,16 +40,6 @@ std::string to_utf8(char32_t code_point) {
   std::array<utf8proc_uint8_t, 4> bytes{};
   const auto size = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code_point), bytes.data());
   return {bytes.begin(), bytes.begin() + size};
-}
-
-std::string replace_all(std::string_view text, std::string_view pattern, std::string_view replacement) {
-  std::string replaced;
-  for (std::size_t at = text.find(pattern); at != std::string_view::npos; at = text.find(pattern)) {
-    replaced.append(text.substr(0, at)).append(replacement);
-    text.remove_prefix(at + pattern.size());
-  }
-  replaced.append(text);
-  return replaced;
 }
 
 std::string to_nfc(std::string_view text) {

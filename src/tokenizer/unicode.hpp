@@ -12,9 +12,6 @@ std::string_view last_character(std::string_view text);
 
 std::string to_utf8(char32_t code_point);
 
-/// Replaces each `pattern`, which must not be empty, from left to right.
-std::string replace_all(std::string_view text, std::string_view pattern, std::string_view replacement);
-
 /// Normalization Form C.
 std::string to_nfc(std::string_view text);
 

@@ -122,6 +122,12 @@ def device(request):
     return require_device(request.param)
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def exact_device(request):
+    """Runs a test on each device that has exact numerics."""
+    return require_device(request.param)
+
+
 @pytest.fixture
 def cuda():
     return require_device("cuda")

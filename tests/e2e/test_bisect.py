@@ -46,11 +46,9 @@ def test_recording_changes_no_loss(bisect, evaluate, model, tiny_model, tmp_path
     assert bisect(model, *flags, "--record", tmp_path / "run")["reproduces_report"]
 
 
-def test_exact_runs_agree_at_every_operator(bisect, model, tiny_model, device):
-    if device == "mps":
-        pytest.skip("exact numerics do not run on MPS")
+def test_exact_runs_agree_at_every_operator(bisect, model, tiny_model, exact_device):
     flags = ["--tokenizer", tiny_model, "--numerics=exact", "--batch-size=1", "--against-batch-size=5"]
-    result = bisect(model, *TEXT, *flags, "--against-device", device)
+    result = bisect(model, *TEXT, *flags, "--against-device", exact_device)
     assert result["first"] is None and {"layer 0", "layer 1"} < {row["layer"] for row in result["operators"]}
     assert result["operators"][-1]["operator"] == "loss"
 
@@ -83,6 +81,7 @@ def test_a_recording_replaces_only_a_recording_and_takes_no_flag(bisect, tiny_mo
     weights = shutil.copy(tiny_model / "model.safetensors", tmp_path / "weights")
     assert "not a recording" in bisect(tiny_model, *TEXT, "--record", weights, status=2)
     assert weights.read_bytes() == (tiny_model / "model.safetensors").read_bytes()
+    assert "Cannot make the folder" in bisect("./absent", *TEXT, "--record", weights / "run", status=3)
     for _ in range(2):
         bisect(tiny_model, *TEXT, "--record", tmp_path / "run")
     assert "no flag" in bisect(tmp_path / "run", tmp_path / "run", "--dtype=float16", status=2)

@@ -40,6 +40,17 @@ def test_bands_follow_from_the_pilots_and_drift_reads_them(calibrate, lockstep, 
     assert all(row["inside"] for row in calibrate(exact, native, narrow, "--dtype=bfloat16")["pilots"])
 
 
+def test_a_16_bit_subject_sets_no_float32_band(calibrate, evaluate):
+    mixed = [evaluate(subject_dtype="bfloat16", batch_size=size).folder for size in (1, 4)]
+    assert "is in bfloat16" in calibrate(*mixed, status=2)
+    (pilot,) = calibrate(*mixed, "--dtype=bfloat16")["pilots"]
+    assert (pilot["precision"], pilot["sets_bands"]) == ("native float32 with a bfloat16 subject", True)
+
+
+def test_bands_are_not_passed_with_no_pilot_to_judge(calibrate, pilots):
+    assert "No pilot is in float32" in calibrate(pilots[0].folder, pilots[2].folder, "--bands=fp32", status=2)
+
+
 def test_pilots_of_several_models_share_the_bands(calibrate, evaluate, pilots, other_model):
     others = [evaluate(other_model).folder, evaluate(other_model).folder]
     result = calibrate(pilots[0].folder, others[0], pilots[1].folder, others[1])

@@ -51,8 +51,7 @@ def test_each_dtype_has_its_own_error(evaluate, tiny_model, device, dtype, least
 
 
 def test_two_runs_give_the_same_bytes(evaluate, other_model, device):
-    first, second = (evaluate(subject=other_model, device=device).folder for _ in range(2))
-    contents = [{path.name: path.read_bytes() for path in folder.iterdir()} for folder in (first, second)]
+    contents = [evaluate(subject=other_model, device=device).files for _ in range(2)]
     assert set(contents[0]) == {
         "evaluation.report.json",
         "evaluation.html",

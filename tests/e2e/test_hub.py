@@ -78,6 +78,11 @@ def test_a_download_is_the_model_and_fills_the_cache_as_huggingface_hub_does(
     assert fetch(allow_network=None, env={"HF_HUB_CACHE": theirs}).digests == run.digests
 
 
+def test_a_cache_needs_no_home(fetch, cache):
+    fetch(env={"HF_HUB_CACHE": cache, "HF_HOME": None, "XDG_CACHE_HOME": None, "HOME": None})
+    assert len(list(cache.glob("*/blobs/*"))) == len(FILES)
+
+
 def test_nothing_is_asked_without_permission(fetch, hub):
     assert "--allow-network" in fetch(allow_network=None, status=2).stderr
     assert "HF_HUB_OFFLINE" in fetch(env={"HF_HUB_OFFLINE": "True"}, status=2).stderr
@@ -114,7 +119,9 @@ def test_a_branch_that_moves_during_a_download_is_followed_on_the_next_run(fetch
 
 def test_runs_that_share_a_cache_download_a_file_once(fetch, hub, cache):
     def wait_for_the_other_run(method, path, *answer):
-        while sum(method == "HEAD" and WEIGHTS in path for method, path, _ in hub.server.requests) < 2:
+        for _ in range(400):
+            if sum(method == "HEAD" and WEIGHTS in path for method, path, _ in hub.server.requests) == 2:
+                break
             time.sleep(0.05)
         return answer
 

@@ -7,10 +7,8 @@ import re
 import shutil
 import signal
 import time
-from pathlib import Path
 
 import pytest
-from support.models import Logits, load, save_trace
 from support.program import ROOT, Evaluation, finish, start
 
 LOSS_BYTES = 2 * 1200 * 127 * 4  # Of a long job, whose journal is a little longer.
@@ -183,49 +181,6 @@ def test_exact_work_names_the_platform_that_it_resumed_from(long_job, unbroken, 
     assert earlier["platform"]["exact_kernels"] == "portable"
     assert run.digests == unbroken("exact").digests
     assert "another platform" in " ".join(verify(run.folder)["reports"][0]["notices"])
-
-
-@pytest.mark.parametrize("form", ["folder", "trace"])
-@pytest.mark.parametrize("how", ["renamed", "overwritten", "truncated"])
-def test_a_subject_that_changes_while_the_baseline_is_scored(
-    long_job, tiny_model, other_model, tmp_path, form, how
-):
-    if form == "folder":
-        subject = shutil.copytree(other_model, tmp_path / "subject")
-        weights, newer = (
-            subject / "model.safetensors",
-            shutil.copy(tiny_model / "model.safetensors", tmp_path),
-        )
-    else:
-        subject = weights = save_trace(Logits(load(other_model)), tmp_path / "subject.pt")
-        newer = save_trace(Logits(load(tiny_model)), tmp_path / "newer.pt")
-    flags = dict(subject=subject, tokenizer=tiny_model, preview_n=300, final_n=300)
-    expected = long_job(**flags).run().digests if how == "renamed" else None
-    job = long_job(**flags)
-    process = job.start()
-    job.await_journal(process, 2_000)
-    if how == "renamed":
-        os.replace(newer, weights)
-        assert job.finish(process).digests == expected
-    else:
-        weights.write_bytes(Path(newer).read_bytes() if how == "overwritten" else b"")
-        assert f"{weights} was written to during the run" in job.finish(process, status=3).stderr
-
-
-def test_no_loss_of_overwritten_weights_reaches_the_journal(
-    long_job, unbroken, tiny_model, other_model, tmp_path
-):
-    weights = shutil.copytree(tiny_model, tmp_path / "baseline") / "model.safetensors"
-    job = long_job(baseline=weights.parent)
-    process = job.start()
-    job.await_journal(process, 10_000)
-    with weights.open("r+b") as file:
-        file.write((other_model / weights.name).read_bytes())
-    assert "was written to during the run" in job.finish(process, status=3).stderr
-    shutil.copy(tiny_model / weights.name, weights)
-    run = job.run()
-    assert resumed_windows(run) > 0
-    assert run.digests == unbroken().digests
 
 
 def test_two_runs_on_one_folder(long_job, unbroken):

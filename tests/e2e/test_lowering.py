@@ -88,11 +88,9 @@ class Assorted(Base):
 
 
 @pytest.mark.parametrize("save", [save_script, save_trace])
-def test_other_spellings_agree_with_pytorch(score, tmp_path, save, device):
-    if device == "mps":
-        pytest.skip("exact numerics do not run on MPS")
+def test_other_spellings_agree_with_pytorch(score, tmp_path, save, exact_device):
     path = save(Assorted(), tmp_path / "model.pt")
-    result = score(path, device=device, batch_size=2)
+    result = score(path, device=exact_device, batch_size=2)
     assert np.abs(result.losses - losses_of(Assorted().eval(), result.tokens)).max() < 2e-5
     assert score(path, env={"LOCKSTEP_CPU_ISA": "portable"}).digests == result.digests
 

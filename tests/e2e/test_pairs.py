@@ -51,11 +51,9 @@ def test_another_baseline_is_refused(evaluate, stored, other_model):
     assert "baseline_weights" in evaluate(other_model, baseline_report=stored.folder, status=2).stderr
 
 
-def test_an_exact_baseline_serves_any_device_and_batch(evaluate, other_model, device):
-    if device == "mps":
-        pytest.skip("exact numerics do not run on MPS")
+def test_an_exact_baseline_serves_any_device_and_batch(evaluate, other_model, exact_device):
     first = evaluate(subject=other_model, numerics="exact", batch_size=1, threads=1)
-    second = evaluate(subject=other_model, numerics="exact", device=device, baseline_report=first.path)
+    second = evaluate(subject=other_model, numerics="exact", device=exact_device, baseline_report=first.path)
     assert second.digests == first.digests
 
 

@@ -158,12 +158,12 @@ def test_standard_errors(perplexity, losses):
     assert "standard_error" not in perplexity("--max-windows=1")
 
 
-def test_exact_gives_one_digest_on_ragged_documents(perplexity, documents_file, device):
-    if device == "mps":
-        pytest.skip("exact numerics do not run on MPS")
+def test_exact_gives_one_digest_on_ragged_documents(perplexity, documents_file, exact_device):
     flags = ["--protocol=lm-eval", "--numerics=exact", "--seq-len=70"]
     first = perplexity(*flags, "--batch-size=1", data=documents_file)
-    second = perplexity(*flags, "--batch-size=5", "--threads=2", "--device", device, data=documents_file)
+    second = perplexity(
+        *flags, "--batch-size=5", "--threads=2", "--device", exact_device, data=documents_file
+    )
     assert (first["losses_digest"], first["perplexity"]) == (second["losses_digest"], second["perplexity"])
 
 

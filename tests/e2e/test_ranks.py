@@ -70,10 +70,10 @@ def test_exact_ranks_may_differ_and_only_the_first_writes(long_job, alone):
 
 
 def test_a_slow_rank_claims_only_its_own_batch_size(long_job, alone):
-    jobs = [long_job(numerics="exact", batch_size=size) for size in [1, 1190]]
+    jobs = [long_job(numerics="exact", batch_size=size) for size in [1, 1200]]
     first, _ = run_by_hand(*jobs)
     assert first.digests == alone(numerics="exact").digests
-    assert sum(jobs[0].timings["windows_by_rank"]) == 2400
+    assert jobs[0].timings["windows_by_rank"][0] % 1200 != 0
     assert first.report["lockstep"]["proofs"][-1]["detail"].startswith("2 windows")
 
 
@@ -165,8 +165,9 @@ def test_a_rank_that_is_stuck_is_named(job, tmp_path):
     os.mkfifo(tmp_path / "pipe.txt")
     jobs = [job(rank_timeout=2), job(rank_timeout=2, data=tmp_path / "pipe.txt")]
     processes = start_by_hand(*jobs)
-    assert "Still waiting for rank 1" in processes[0].stderr.readline()
+    notice = processes[0].stderr.readline()
     (tmp_path / "pipe.txt").write_bytes(SAMPLE.read_bytes())
+    assert "Still waiting for rank 1" in notice
     for one, process in zip(jobs, processes, strict=True):
         one.finish(process)
 

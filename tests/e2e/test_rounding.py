@@ -23,15 +23,13 @@ def test_nearest_is_torch_round(evaluate, tiny_model, tmp_path):
     assert np.abs(traced.losses - result.losses).max() < 1e-4
 
 
-def test_the_seed_gives_the_same_weights_everywhere(evaluate, verify, tiny_model, tmp_path, device):
-    if device == "mps":
-        pytest.skip("exact numerics do not run on MPS")
+def test_the_seed_gives_the_same_weights_everywhere(evaluate, verify, tiny_model, tmp_path, exact_device):
     flags = dict(subject_round="stochastic:6", numerics="exact")
     first = evaluate(**flags, threads=1)
     untied = edited_copy(
         tiny_model, tmp_path / "m", lambda all: all | {"lm_head.weight": all["wte.weight"].clone()}
     )
-    assert evaluate(untied, **flags, device=device).digests == first.digests
+    assert evaluate(untied, **flags, device=exact_device).digests == first.digests
     assert evaluate(**flags, seed=1).digests["subject_weights"] != first.digests["subject_weights"]
     assert not verify(first.folder, "--replay=all", "--baseline", tiny_model)["failures"]
 

@@ -11,10 +11,8 @@ from support.models import save_script
 TYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 
 
-def test_a_batch_leaves_exact_logits_alone(instrument, tiny_model, device):
-    if device == "mps":
-        pytest.skip("exact numerics do not run on MPS")
-    *native, exact = instrument("study", "batch", tiny_model, "--device", device)["results"]
+def test_a_batch_leaves_exact_logits_alone(instrument, tiny_model, exact_device):
+    *native, exact = instrument("study", "batch", tiny_model, "--device", exact_device)["results"]
     assert [row["dtype"] for row in native] == ["float64", *TYPES]
     assert (exact["numerics"], exact["max_logit_difference"], exact["changed_top_tokens"]) == ("exact", 0, 0)
     assert native[1]["max_logit_difference"] < 1e-4

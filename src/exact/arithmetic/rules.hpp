@@ -101,16 +101,15 @@ LOCKSTEP_INLINE float loss_value(float peak, std::int64_t total, float target_lo
                             portable::log(static_cast<double>(total) * 0x1p-40));
 }
 
-/// The loss of one row from its groups, which lie `stride` apart.
-LOCKSTEP_INLINE float row_loss(const LogitGroup* groups, std::int64_t count, std::int64_t stride,
-                               float target_logit) {
+/// The loss of one row from its groups.
+LOCKSTEP_INLINE float row_loss(const LogitGroup* groups, std::int64_t count, float target_logit) {
   float peak = -FLT_MAX;
   for (std::int64_t g = 0; g < count; ++g) {
-    if (!(groups[g * stride].peak <= FLT_MAX)) return NAN;
-    peak = fmaxf(peak, groups[g * stride].peak);
+    if (!(groups[g].peak <= FLT_MAX)) return NAN;
+    peak = fmaxf(peak, groups[g].peak);
   }
   std::int64_t total = 0;
-  for (std::int64_t g = 0; g < count; ++g) total += group_term(groups[g * stride], peak);
+  for (std::int64_t g = 0; g < count; ++g) total += group_term(groups[g], peak);
   return loss_value(peak, total, target_logit);
 }
 

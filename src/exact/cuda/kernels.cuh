@@ -12,7 +12,7 @@ namespace lockstep::exact::cuda {
 using std::int64_t;
 using std::uint32_t;
 
-/// Throws an Error unless `status` is success.
+/// Throws unless `status` is success.
 void check(cudaError_t status);
 
 /// Launches a kernel, with as much dynamic shared memory as it asks for.

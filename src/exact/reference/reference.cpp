@@ -97,7 +97,7 @@ float loss_of(const Row& logits, int64_t target) {
     for (const float logit : members) group.sum += logit_term(logit, group.peak);
     groups.push_back(group);
   }
-  return row_loss(groups.data(), std::ssize(groups), 1, logits[target]);
+  return row_loss(groups.data(), std::ssize(groups), logits[target]);
 }
 
 void attend(const Attention& attention, int64_t batch, int64_t head, int64_t token, float* out) {

@@ -63,7 +63,7 @@ TEST_CASE("safetensors files") {
     CHECK(std::string(tensors.at("b").bytes) == std::string(bytes_of(numbers)));
     CHECK(reinterpret_cast<std::uintptr_t>(tensors.at("b").bytes.data()) % sizeof(float) == 0);
   }
-  SECTION("are refused when cut short at any byte") {
+  SECTION("are refused when cut short") {
     for (size_t size = 0; size < file.size(); size += 7) {
       check_error(Status::bad_input, {"cut short"},
                   [&] { read_safetensors(folder.write("t", file.substr(0, size))); });

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "eval/scoring.hpp"
 #include "statistics/bootstrap.hpp"
@@ -33,7 +35,16 @@ TEST_CASE("scoring") {
   };
   const Scores scores = tally_of(plan, batches).take();
 
-  SECTION("keeps nothing of the padding") { CHECK(scores.losses == std::vector<float>(16, 1)); }
+  SECTION("keeps the loss of each scored token, and nothing of the padding") {
+    WindowPlan counting = plan;
+    std::iota(counting.stream.begin(), counting.stream.end(), 0);
+    const Scorer echo = [](const Batch& batch) {
+      return std::vector<float>(batch.targets.begin(), batch.targets.end());
+    };
+    std::vector<float> kept = score_batches(echo, counting, batches).losses;
+    std::ranges::sort(kept);
+    CHECK(kept == std::vector<float>{1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 17, 18});
+  }
   SECTION("is proved to repeat, to the last bit") {
     const Tally tally = tally_of(plan, batches);
     CHECK(tally.prove_repeat(score_batch(scorer, plan, batches.back())).held);

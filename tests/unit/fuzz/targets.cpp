@@ -86,6 +86,7 @@ std::vector<std::string> tokenizer_seeds() {
       tokenizer_with(
           R"("normalizer": {"type": "NFC"}, "pre_tokenizer": {"type": "Sequence", "pretokenizers": [
             {"type": "Digits", "individual_digits": true}, {"type": "ByteLevel", "add_prefix_space": true}]})"),
+      tokenizer_with(R"("pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false})"),
       tokenizer_with(
           R"("normalizer": {"type": "Sequence", "normalizers": [{"type": "Prepend", "prepend": "▁"},
             {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]})"),

@@ -37,7 +37,6 @@ TEST_CASE("A report read back is the report written") {
     written.dataset.bos.reset();
     written.policy.max_ratio.reset();
   }
-  written.policy_digest = policy_digest(written);
   CHECK(parse_report(document_of(written)) == written);
 }
 

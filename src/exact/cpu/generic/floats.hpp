@@ -82,7 +82,7 @@ inline LogitGroup summarise(const float* logits, int64_t count) {
 }
 
 inline float loss(const LogitGroup* groups, int64_t count, float target_logit) {
-  return row_loss(groups, count, 1, target_logit);
+  return row_loss(groups, count, target_logit);
 }
 
 /// Does columns in strips of `Vectors` vectors while they last, and the rest in narrower ones.
