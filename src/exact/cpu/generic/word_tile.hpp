@@ -156,6 +156,7 @@ struct WordTile {
         room -= bound;
         const auto* end = a_pair + pairs;
         do {
+          fetch_ahead(a_pair);
           add(*a_pair++, *b_pair++, low);
         } while (a_pair != end);
         const int levels = __builtin_ctz(++run);
@@ -176,6 +177,14 @@ struct WordTile {
   template <typename Body>
   static LOCKSTEP_INLINE void each_sum(Body body) {
     each_cell<kInputRows, Vectors>(body);
+  }
+
+  /// A task's weights stay in the core's cache, and its inputs stream past them from the shared one, faster
+  /// than a Xeon fetches them unasked.
+  static LOCKSTEP_INLINE void fetch_ahead(const Pair<Operand::inputs>* pair) {
+    constexpr int kPairsAhead = 16;
+    for (size_t line = 0; line < sizeof *pair; line += 64)
+      __builtin_prefetch(reinterpret_cast<const char*>(pair + kPairsAhead) + line);
   }
 
   static LOCKSTEP_INLINE void add(const Pair<Operand::inputs>& a, const Pair<Operand::weights>& b,
