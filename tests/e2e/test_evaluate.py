@@ -29,8 +29,9 @@ def test_distilgpt2_agrees_with_transformers(evaluate, hub_model, device):
     result = evaluate("distilgpt2", seq_len=256, preview_n=3, final_n=3, device=device)
     expected = reference_losses(folder, result.tokens)
     assert np.abs(result.losses - expected).max() < 1e-3
+    # The reference sums the softmax in float64. LibTorch's float32 sum drops small terms, 1.6e-5 with AVX2.
     assert result.report["primary_metric"]["final"] == pytest.approx(
-        np.exp(expected[3:, 1:].mean()), rel=1e-5
+        np.exp(expected[3:, 1:].mean()), rel=5e-5
     )
 
 
