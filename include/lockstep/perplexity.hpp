@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -26,6 +27,11 @@ struct PerplexityOptions {
   std::optional<std::int64_t> max_windows;  ///< Keeps the first so many.
 
   ExecutionOptions execution;
+
+  /// For a journal, from which the same call resumes if this one does not finish. The program sets it.
+  std::optional<std::filesystem::path> out;
+  bool join_ranks = false;  ///< As in EvaluateOptions.
+  std::int64_t rank_timeout = 30;
 };
 
 /// The loss in units that do not depend on the tokenizer.
@@ -59,9 +65,11 @@ struct PerplexityResult {
   std::string device;
   std::int64_t batch_size = 0;
   std::string determinism;  ///< "strict", "tolerance" or "off".
+
+  int rank = 0;  ///< Rank 0 has the result, and the others have nothing else.
 };
 
-/// Measures one model's perplexity on a corpus, and writes nothing. Like evaluate(), it changes LibTorch's
+/// Measures one model's perplexity on a corpus. Like evaluate(), it changes LibTorch's
 /// settings for the whole process.
 PerplexityResult measure_perplexity(const PerplexityOptions& options, const Observer& observer = {});
 

@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <ctime>
 #include <fstream>
+#include <tuple>
 
 #include "core/text.hpp"
 
@@ -59,7 +61,23 @@ std::string bar_text(const Progress& progress, const std::string& status) {
   return fmt::format("{:.{}}", line, columns - 1);
 }
 
+/// Each finished batch is in the journal already, so there is nothing to save.
+void stop(int signal) {
+  constexpr std::string_view message = "\nlockstep: Stopped. Run the same command again to resume.\n";
+  std::ignore = write(STDERR_FILENO, message.data(), message.size());
+  // The first process of a container is spared a signal's default action.
+  if (getpid() == 1) _exit(128 + signal);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
 }  // namespace
+
+void explain_interrupts() {
+  for (const int signal : {SIGINT, SIGTERM}) {
+    if (std::signal(signal, stop) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+}
 
 Console::Console(std::filesystem::path log)
     : terminal_(isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb"), log_(std::move(log)) {}

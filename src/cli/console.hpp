@@ -8,6 +8,9 @@
 
 namespace lockstep::cli {
 
+/// For a command that keeps a journal: Ctrl-C and SIGTERM say how to go on before they end the process.
+void explain_interrupts();
+
 /// Shows notes and progress on stderr: a bar on a terminal, and plain lines elsewhere.
 class Console {
  public:

@@ -1,11 +1,8 @@
 #include "lockstep/evaluate.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <csignal>
 #include <nlohmann/json.hpp>
-#include <tuple>
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
@@ -16,16 +13,6 @@
 
 namespace lockstep::cli {
 namespace {
-
-/// Each finished batch is in the journal already, so there is nothing to save.
-void stop(int signal) {
-  constexpr std::string_view message = "\nlockstep: Stopped. Run the same command again to resume.\n";
-  std::ignore = write(STDERR_FILENO, message.data(), message.size());
-  // The first process of a container is spared a signal's default action.
-  if (getpid() == 1) _exit(128 + signal);
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
-}
 
 void add_flags(CLI::App& command, EvaluateOptions& o) {
   set_flag_defaults(command);
@@ -64,13 +51,7 @@ void add_flags(CLI::App& command, EvaluateOptions& o) {
       ->expected(1)
       ->type_name("");
 
-  command
-      .add_option_function<std::string>(
-          "--rank-timeout",
-          [&o](const std::string& text) { o.rank_timeout = parse_integer("--rank-timeout", text); },
-          "Under torchrun, the silence after which a rank counts as dead")
-      ->type_name("SECONDS")
-      ->default_str(std::to_string(o.rank_timeout));
+  add_rank_timeout(command, o.rank_timeout);
 
   command.option_defaults()->group("Results");
   command
@@ -160,9 +141,7 @@ Action define_evaluate(CLI::App& command) {
   add_flags(command, flags->options);
   return [flags] {
     flags->options.join_ranks = true;
-    for (const int signal : {SIGINT, SIGTERM}) {
-      if (std::signal(signal, stop) == SIG_IGN) std::signal(signal, SIG_IGN);
-    }
+    explain_interrupts();
     const EvaluateResult result = evaluate_with_log(flags->options);
     // If these failed too, torchrun could end rank 0 before it has printed the summary.
     if (result.rank != 0) return Status::ok;

@@ -84,6 +84,16 @@ void add_execution_flags(CLI::App& command, ExecutionOptions& options) {
                         "strict ends the run when a determinism proof fails");
 }
 
+void add_rank_timeout(CLI::App& command, std::int64_t& seconds) {
+  command
+      .add_option_function<std::string>(
+          "--rank-timeout",
+          [&seconds](const std::string& text) { seconds = parse_integer("--rank-timeout", text); },
+          "Under torchrun, the silence after which a rank counts as dead")
+      ->type_name("SECONDS")
+      ->default_str(std::to_string(seconds));
+}
+
 void add_band_flags(CLI::App& command, std::optional<double>& tolerance,
                     std::optional<std::filesystem::path>& bands) {
   command

@@ -34,6 +34,11 @@ void add_flags(CLI::App& command, PerplexityOptions& o) {
   add_integer(command, "--max-windows", o.max_windows, "Score only the first N windows");
 
   add_execution_flags(command, o.execution);
+  add_rank_timeout(command, o.rank_timeout);
+  o.out = "runs/perplexity";
+  add_path(command, "--out", o.out, "The folder for the journal, which is gone once the run has finished")
+      ->type_name("DIR")
+      ->default_str(o.out->string());
 }
 
 void print_row(std::string_view label, const std::string& value) { fmt::print("{:<16} {}\n", label, value); }
@@ -109,8 +114,11 @@ Action define_perplexity(CLI::App& command) {
       "Example:\n  lockstep perplexity gpt2 --allow-network --data wiki.test.raw --protocol llama.cpp");
   add_flags(command, flags->options);
   return [flags] {
+    flags->options.join_ranks = true;
+    explain_interrupts();
     Console console;
     const PerplexityResult result = measure_perplexity(flags->options, console.observer());
+    if (result.rank != 0) return Status::ok;
     flags->json ? print_json(flags->options, result) : print_summary(flags->options, result);
     return Status::ok;
   };

@@ -21,16 +21,6 @@ Value load(const char* bytes) {
   return value;
 }
 
-double widen_half(std::uint16_t bits) {
-  const int exponent = bits >> 10 & 0x1f;
-  const int fraction = bits & 0x3ff;
-  const double special = fraction == 0 ? HUGE_VAL : std::nan("");
-  const double magnitude = exponent == 0x1f ? special
-                           : exponent == 0  ? fraction * 0x1p-24
-                                            : (fraction + 0x400) * 0x1p-25 * (1 << exponent);
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
-}
-
 int exponent_of(double value) {
   return static_cast<int>(std::bit_cast<std::uint64_t>(value) >> kDoubleFraction & 0x7ff) - kDoubleBias;
 }
@@ -43,6 +33,16 @@ std::uint64_t rank(const ElementType& type, double magnitude) {
 }
 
 }  // namespace
+
+double widen_half(std::uint16_t bits) {
+  const int exponent = bits >> 10 & 0x1f;
+  const int fraction = bits & 0x3ff;
+  const double special = fraction == 0 ? HUGE_VAL : std::nan("");
+  const double magnitude = exponent == 0x1f ? special
+                           : exponent == 0  ? fraction * 0x1p-24
+                                            : (fraction + 0x400) * 0x1p-25 * (1 << exponent);
+  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
 
 double ElementType::round(double value) const {
   if (precision > kDoubleFraction) return value;

@@ -32,6 +32,9 @@ inline constexpr std::array<ElementType, 6> kElementTypes = {
      {"int32", "<i4", 4, 0, 0, 0},
      {"int64", "<i8", 8, 0, 0, 0}}};
 
+/// The value of a float16.
+double widen_half(std::uint16_t bits);
+
 /// An unknown name is bad input.
 const ElementType* element_type(std::string_view name);
 

@@ -41,8 +41,8 @@ std::string Hasher::hex() {
 
 std::string sha256(std::string_view bytes) { return Hasher().add(bytes).hex(); }
 
-std::uint64_t sha256_word(std::string_view bytes) {
-  return std::stoull(sha256(bytes).substr(0, 16), nullptr, 16);
+std::uint64_t leading_word(const std::string& digest) {
+  return std::stoull(digest.substr(0, 16), nullptr, 16);
 }
 
 bool is_sha1(std::string_view text) { return text.size() == 40 && is_hex(text); }

@@ -42,7 +42,8 @@ class Hasher {
   /// SHA-1 is for the hub's git object names and BLAKE2s for one InvarLock field. Ours are all SHA-256.
   enum class Algorithm { sha256, sha1, blake2s };
 
-  explicit Hasher(Algorithm algorithm = Algorithm::sha256);
+  Hasher() : Hasher(Algorithm::sha256) {}
+  explicit Hasher(Algorithm algorithm);
   Hasher& add(std::string_view bytes);
   /// The digest in lower-case hex. This ends the hash.
   std::string hex();
@@ -52,8 +53,8 @@ class Hasher {
 };
 
 std::string sha256(std::string_view bytes);
-/// Its first 16 hex digits, as a number.
-std::uint64_t sha256_word(std::string_view bytes);
+/// A digest's first 16 hex digits, as a number.
+std::uint64_t leading_word(const std::string& digest);
 
 /// Whether this is a digest in lower-case hex. The hub names commits by SHA-1.
 bool is_sha1(std::string_view text);

@@ -14,11 +14,14 @@ class Random {
   explicit Random(std::uint64_t seed) : state_(seed) {}
 
   std::uint64_t next() {
-    std::uint64_t z = state_ += 0x9e3779b97f4a7c15;
+    std::uint64_t z = state_ += kStep;
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
     z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
     return z ^ (z >> 31);
   }
+
+  /// As `count` calls of next().
+  void skip(std::uint64_t count) { state_ += count * kStep; }
 
   /// Uniform in [0, bound). The 2^64 mod bound lowest draws are rejected, which removes the bias.
   std::uint64_t below(std::uint64_t bound) {
@@ -32,6 +35,8 @@ class Random {
   double uniform() { return static_cast<double>(next() >> 11) * 0x1p-53; }
 
  private:
+  static constexpr std::uint64_t kStep = 0x9e3779b97f4a7c15;
+
   std::uint64_t state_;
 };
 

@@ -5,5 +5,5 @@ lockstep_library(diagnose
   SOURCES batch_study.cpp bisect.cpp causes.cpp compare.cpp cost_study.cpp doctor.cpp probe.cpp self_test.cpp
           sum_order.cpp sum_order_plot.cpp workloads.cpp
   PUBLIC lockstep_core lockstep_recordings
-  PRIVATE deps::torch lockstep_api lockstep_config lockstep_data lockstep_drift lockstep_eval lockstep_evidence
+  PRIVATE deps::torch lockstep_config lockstep_data lockstep_drift lockstep_engine lockstep_evidence
           lockstep_lowering lockstep_model lockstep_runtime lockstep_tokenizer)

@@ -1,11 +1,12 @@
 #include <cmath>
 
-#include "api/runner.hpp"
 #include "config/config.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
 #include "data/encoding.hpp"
 #include "diagnose/instruments.hpp"
+#include "engine/batches.hpp"
+#include "engine/runner.hpp"
 #include "tokenizer/tokenizer.hpp"
 
 namespace lockstep::diagnose {
@@ -21,9 +22,8 @@ Array logits_of(const std::vector<Ids>& prompts, const ModelSource& source, cons
   const ModelRun model{source, execution.dtype};
   runner.fit(plan, {model});
   Array last;
-  const Model loaded =
-      runner.load(model, Tap{0, [&](TappedOperator tapped) { last = std::move(tapped.output); }});
-  batch_losses(loaded.score, plan, uniform_batches(plan, std::ssize(prompts)).front());
+  Model loaded = runner.load(model, Tap{0, [&](TappedOperator tapped) { last = std::move(tapped.output); }});
+  score_batch(plan, {all_windows(plan), plan.rules.width()}, std::bind_front(&Model::score, &loaded));
   if (last.shape.empty() || last.size() != plan.rules.seq_len * last.shape.back())
     throw bad_input("The last operator of {} does not give its logits.", source.id);
   return last;

@@ -1,14 +1,13 @@
-#include <numeric>
-
-#include "api/inputs.hpp"
-#include "api/runner.hpp"
 #include "core/digest.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
 #include "diagnose/divergence.hpp"
 #include "diagnose/instruments.hpp"
+#include "engine/batches.hpp"
+#include "engine/inputs.hpp"
+#include "engine/runner.hpp"
 #include "evidence/audit.hpp"
-#include "model/rounding.hpp"
+#include "evidence/plan_table.hpp"
 #include "report/read.hpp"
 #include "report/tokens.hpp"
 
@@ -16,25 +15,23 @@ namespace lockstep::diagnose {
 namespace {
 
 /// The windows that the chosen one is batched with, and the report that they come from, if any.
-struct Windows {
+struct ChosenWindow {
   WindowPlan plan;
   size_t chosen = 0;
   std::int64_t seed = Config().seed;
   TokenTable table;
 };
 
-Windows read_windows(const BisectOptions& options, const Observer& observer) {
+ChosenWindow read_windows(const BisectOptions& options, const Observer& observer) {
   if (options.report.has_value() == !options.data.sources.empty())
     throw bad_input("Say where the window comes from, with either --report or --data.");
-  Windows windows;
+  ChosenWindow windows;
   if (options.report) {
     if (options.seq_len) throw bad_input("A report's windows have their own length. Drop --seq-len.");
     Audit audit = require_sound(*options.report);
     if (audit.table.ids.empty())
       throw bad_input("{} holds no text, so its windows cannot be run.", options.report->string());
-    std::vector<std::int64_t> rows(audit.table.ids.size() / audit.table.seq_len);
-    std::iota(rows.begin(), rows.end(), 0);
-    windows = {plan_of_rows(audit.table, rows), 0, audit.report.seed, std::move(audit.table)};
+    windows = {plan_of_table(audit.table), 0, audit.report.seed, std::move(audit.table)};
   } else {
     const Config config = resolve_config(
         PerplexityOptions{.data = options.data, .seq_len = options.seq_len, .execution = options.execution},
@@ -55,9 +52,9 @@ Windows read_windows(const BisectOptions& options, const Observer& observer) {
   return windows;
 }
 
-bool has_losses(const Windows& windows, std::span<const float> losses) {
+bool has_losses(const ChosenWindow& windows, std::span<const float> losses) {
   return std::ranges::any_of(kRoles, [&](const Role& role) {
-    return std::ranges::equal(std::span(windows.table.*role.losses)
+    return std::ranges::equal(std::span(windows.table[role.losses])
                                   .subspan(windows.chosen * windows.table.seq_len + 1, losses.size()),
                               losses);
   });
@@ -71,7 +68,7 @@ struct Run {
 /// Runs the batch that `evaluate` would put the window in, since native bits can depend on its row and its
 /// neighbours.
 Run record(const std::string& id, const ExecutionOptions& execution, const BisectOptions& options,
-           const Windows& windows, const Observer& observer) {
+           const ChosenWindow& windows, const Observer& observer) {
   const int threads = resolve_threads(execution);
   Runner runner(execution, threads, windows.seed, observer);
   const ModelSource source = with_rounding(
@@ -81,7 +78,8 @@ Run record(const std::string& id, const ExecutionOptions& execution, const Bisec
   const WindowPlan& plan = windows.plan;
   const ModelRun model{source, execution.dtype};
   runner.fit(plan, {model});
-  WindowBatch batch = uniform_batches(plan, runner.batch_size())[windows.chosen / runner.batch_size()];
+  WindowBatch batch =
+      cut_batches(plan, all_windows(plan), runner.batch_size())[windows.chosen / runner.batch_size()];
   if (!source.blueprint) batch.windows.resize(runner.batch_size(), windows.chosen);
 
   const RunContext context = runner.context();
@@ -93,9 +91,12 @@ Run record(const std::string& id, const ExecutionOptions& execution, const Bisec
                                 {"threads", std::to_string(threads)}});
   std::vector<Step>& steps = run.recording.steps;
   const auto row = static_cast<std::int64_t>(windows.chosen % runner.batch_size());
-  const Model loaded =
+  Model loaded =
       runner.load(model, Tap{row, [&](const TappedOperator& tapped) { steps.push_back(summarise(tapped)); }});
-  run.losses = batch_losses(loaded.score, plan, batch)[row];
+  const Column losses = score_batch(plan, batch, std::bind_front(&Model::score, &loaded)).columns.at(kLoss);
+  const auto first =
+      losses.begin() + scored_tokens(plan, {batch.windows.begin(), batch.windows.begin() + row});
+  run.losses.assign(first, first + plan.windows[windows.chosen].scored());
   if (steps.empty()) throw bad_input("{} has no operator that computes.", id);
   steps.push_back(summarise({.name = "loss",
                              .inputs_digest = steps.back().output_digest,
@@ -136,7 +137,7 @@ Diagnosis bisect(const BisectOptions& options, const Observer& observer) {
   if (against.batch_size.value_or(1) < 1 || against.threads.value_or(1) < 1)
     throw bad_input("--against-batch-size and --against-threads must be 1 or more.");
   if (options.record) require_replaceable(*options.record);
-  const Windows windows = read_windows(options, observer);
+  const ChosenWindow windows = read_windows(options, observer);
   const ExecutionOptions execution = first_run(options);
   ExecutionOptions other = execution;
   other.device = against.device.value_or(other.device);

@@ -1,11 +1,12 @@
 #include <chrono>
 
-#include "api/runner.hpp"
 #include "config/config.hpp"
 #include "core/limits.hpp"
 #include "core/random.hpp"
 #include "diagnose/instruments.hpp"
 #include "diagnose/workloads.hpp"
+#include "engine/batches.hpp"
+#include "engine/runner.hpp"
 #include "runtime/determinism.hpp"
 
 namespace lockstep::diagnose {
@@ -70,7 +71,7 @@ Diagnosis study_cost(const CostStudyOptions& options, const Observer& observer) 
       {.allow_network = options.execution.allow_network, .threads = threads, .needs_tokenizer = false},
       observer);
   const WindowPlan plan = seeded_plan(source, options);
-  const WindowBatch batch = uniform_batches(plan, std::ssize(plan.windows)).front();
+  const WindowBatch batch = {all_windows(plan), plan.rules.width()};
 
   Diagnosis diagnosis;
   Table forward{"forward",
@@ -81,10 +82,11 @@ Diagnosis study_cost(const CostStudyOptions& options, const Observer& observer) 
   const auto add_rows = [&](Runner& runner, const std::vector<std::pair<const char*, Kernels>>& settings) {
     const ModelRun model{source, Dtype::float32};
     runner.fit(plan, {model});
-    const Model loaded = runner.load(model);
+    Model loaded = runner.load(model);
     for (const auto& [name, kernels] : settings) {
       const KernelChoice choice(kernels);
-      const double time = milliseconds(repeats, [&] { batch_losses(loaded.score, plan, batch); });
+      const double time =
+          milliseconds(repeats, [&] { score_batch(plan, batch, std::bind_front(&Model::score, &loaded)); });
       forward.rows.push_back(
           {{"setting", name},
            {"ms", time},

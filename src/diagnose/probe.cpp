@@ -1,12 +1,12 @@
 #include <chrono>
 
-#include "api/runner.hpp"
 #include "config/config.hpp"
 #include "core/digest.hpp"
 #include "core/text.hpp"
 #include "data/npy.hpp"
 #include "diagnose/instruments.hpp"
 #include "diagnose/workloads.hpp"
+#include "engine/runner.hpp"
 
 namespace lockstep::diagnose {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/files.hpp"
-#include "model/scorer.hpp"
+#include "model/batch.hpp"
 #include "report/report.hpp"
 
 namespace lockstep::diagnose {

@@ -75,7 +75,7 @@ std::string bisect_command(const Reading& reference, const Reading& candidate) {
   double largest = -1;
   for (const Role& role : distinct_roles(reference, candidate)) {
     const Spread spread =
-        spread_between(reference.tokens, reference.tokens.*role.losses, candidate.tokens.*role.losses);
+        spread_between(reference.tokens, reference.tokens[role.losses], candidate.tokens[role.losses]);
     const double peak = std::abs(spread.windows[spread.worst_window()]);
     if (spread.unequal == 0 || peak <= largest) continue;
     worst = role;

@@ -12,8 +12,8 @@ const ModelRecord& model_of(const Reading& reading, const Role& role) {
 
 /// The tables score the same places, and their digests differ.
 std::string first_token(const Reading& reference, const Reading& candidate, const Role& role) {
-  const std::vector<float>& expected = reference.tokens.*role.losses;
-  const std::vector<float>& actual = candidate.tokens.*role.losses;
+  const std::vector<float>& expected = reference.tokens[role.losses];
+  const std::vector<float>& actual = candidate.tokens[role.losses];
   const Spread spread = spread_between(reference.tokens, expected, actual);
   const size_t first = spread.first_unequal_at;
   const size_t length = reference.tokens.seq_len;

@@ -73,8 +73,8 @@ Checks tokens(const Reading& reference, const Reading& candidate, const Band& ba
   double rms = 0;
   double largest = -1;
   for (const Role& role : distinct_roles(reference, candidate)) {
-    const std::vector<float>& expected = reference.tokens.*role.losses;
-    const std::vector<float>& actual = candidate.tokens.*role.losses;
+    const std::vector<float>& expected = reference.tokens[role.losses];
+    const std::vector<float>& actual = candidate.tokens[role.losses];
     const Spread spread = spread_between(reference.tokens, expected, actual);
     rms = std::max(rms, spread.rms);
     if (spread.largest <= largest) continue;

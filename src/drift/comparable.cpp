@@ -8,31 +8,19 @@
 #include "core/text.hpp"
 #include "drift/bits.hpp"
 #include "drift/wording.hpp"
+#include "report/conditions.hpp"
 
 namespace lockstep {
 namespace {
 
-using Places = std::initializer_list<std::string_view>;
+using Places = std::vector<std::string_view>;
 
-/// What work was done. The digests come last because the fields before them explain a difference better.
-const Places kWork = {"primary_metric.kind",
-                      "meta.seed",
-                      "meta.seeds",
-                      "dataset.seq_len",
-                      "dataset.stride",
-                      "dataset.windows.preview",
-                      "dataset.windows.final",
-                      "dataset.windows.seed",
-                      "lockstep.policy",
-                      "lockstep.digests.baseline_weights",
-                      "lockstep.digests.subject_weights",
-                      "lockstep.digests.windows",
-                      "lockstep.digests.policy"};
+Places work_places() {
+  return places_of({Bearing::baseline, Bearing::subject, Bearing::windows, Bearing::draw, Bearing::policy});
+}
 
-/// The same weights and tokens may go by other names, so between our reports these are context. Where there
-/// are no digests, they are all that tells the work.
-const Places kNames = {"meta.model_id", "baseline_ref.model_id", "meta.tokenizer_hash", "dataset.provider",
-                       "dataset.split"};
+/// The same weights and tokens may go by other names, so between our reports these are context.
+Places name_places() { return places_of({Bearing::name, Bearing::corpus}); }
 
 /// What stands in for the digests of the windows and the policy in a report that has none.
 const Places kWorkWithoutDigests = {"provenance.provider_digest",
@@ -44,24 +32,6 @@ const Places kWorkWithoutDigests = {"provenance.provider_digest",
                                     "evaluation_windows.preview.token_counts",
                                     "evaluation_windows.final.window_ids",
                                     "evaluation_windows.final.token_counts"};
-
-const Places kContext = {"meta.device",
-                         "lockstep.numerics",
-                         "lockstep.arithmetic",
-                         "lockstep.dtype",
-                         "lockstep.batch_size",
-                         "meta.determinism.threads",
-                         "meta.profile",
-                         "lockstep.assurance",
-                         "lockstep.execution_mode",
-                         "lockstep.version",
-                         "lockstep.platform",
-                         "meta.determinism.env",
-                         "meta.determinism.torch",
-                         "lockstep.models.baseline.revision",
-                         "lockstep.models.baseline.adaptations",
-                         "lockstep.models.subject.revision",
-                         "lockstep.models.subject.adaptations"};
 
 /// Adds what differs at one place, going down into objects. `whole` counts a value that only one side has.
 void collect(const std::string& place, const std::optional<Field>& left, const std::optional<Field>& right,
@@ -117,7 +87,7 @@ void require_deterministic(const Reading& reading) {
 }
 
 std::vector<Difference> work_differences(const Reading& reference, const Reading& candidate) {
-  return differences(reference, candidate, {kWork});
+  return differences(reference, candidate, {work_places()});
 }
 
 void require_comparable(const Reading& reference, const Reading& candidate) {
@@ -126,8 +96,8 @@ void require_comparable(const Reading& reference, const Reading& candidate) {
 
   std::vector<Difference> found =
       both_ours(reference, candidate)
-          ? differences(reference, candidate, {kWork})
-          : differences(reference, candidate, {kWork, kNames, kWorkWithoutDigests});
+          ? differences(reference, candidate, {work_places()})
+          : differences(reference, candidate, {work_places(), name_places(), kWorkWithoutDigests});
   for (size_t i = 0; found.empty() && i < reference.series.size(); ++i) {
     const auto expected = std::ssize(reference.series[i].logloss);
     const auto actual = std::ssize(candidate.series[i].logloss);
@@ -150,7 +120,8 @@ void require_comparable(const Reading& reference, const Reading& candidate) {
 }
 
 std::vector<Difference> context_differences(const Reading& reference, const Reading& candidate) {
-  return differences(reference, candidate, {kContext, kNames});
+  return differences(reference, candidate,
+                     {places_of({Bearing::numerics, Bearing::native, Bearing::context}), name_places()});
 }
 
 }  // namespace lockstep

@@ -1,10 +1,8 @@
 #include "drift/reading.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "core/digest.hpp"
 #include "core/escape.hpp"
 #include "core/limits.hpp"
 #include "drift/bands.hpp"
@@ -77,11 +75,10 @@ std::string_view load_tokens(const fs::path& folder, const Report& report, Token
   } catch (const Error&) {
     return "cannot be read";
   }
-  const bool matches = std::ranges::all_of(kRoles, [&](const Role& role) {
-    const std::vector<float> losses = scored_losses(found, role);
-    return sha256(bytes_of(losses)) == (report.*role.record).losses_digest &&
-           std::ranges::all_of(losses, [](float loss) { return std::isfinite(loss); });
-  });
+  const bool matches = column_digests(found) == column_digests(report) &&
+                       std::ranges::all_of(found.columns, [&](const auto& column) {
+                         return is_finite(scored_values(found, column.first));
+                       });
   if (!matches || found.seq_len != report.dataset.seq_len) return "does not match its report";
   table = std::move(found);
   return {};
@@ -101,7 +98,7 @@ std::optional<std::string> tokens_fault(const Reading& reference, const Reading&
 
 std::vector<Role> distinct_roles(const Reading& reference, const Reading& candidate) {
   const auto one_model = [](const Reading& side) {
-    return side.tokens.baseline_loss == side.tokens.subject_loss;
+    return side.tokens[kBaselineLoss] == side.tokens[kSubjectLoss];
   };
   if (one_model(reference) && one_model(candidate)) return {kRoles.back()};
   return {kRoles.begin(), kRoles.end()};

@@ -64,8 +64,8 @@ void add_contrasts(const Reading& reference, const Reading& candidate,
   if (!reference.report || tokens_fault(reference, candidate)) return;
   for (const Role& role : distinct_roles(reference, candidate)) {
     contrasts.push_back({fmt::format("{} minus the reference: the {}", candidate.label.path, role.name),
-                         *reference.report, reference.tokens, reference.tokens.*role.losses,
-                         candidate.tokens.*role.losses});
+                         *reference.report, reference.tokens, reference.tokens[role.losses],
+                         candidate.tokens[role.losses]});
   }
 }
 

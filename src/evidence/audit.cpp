@@ -7,6 +7,7 @@
 #include "core/escape.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
+#include "evidence/plan_table.hpp"
 #include "evidence/schema.hpp"
 #include "report/format.hpp"
 #include "report/read.hpp"
@@ -42,10 +43,12 @@ std::optional<std::string> row_fault(const Report& report, const TokenTable& tab
     if (table.scored[start + t] != (scored ? 1 : 0)) return fmt::format("should score tokens 1 to {}", count);
     if (!table.ids.empty() && (t > count ? table.ids[start + t] != 0 : table.ids[start + t] < 0))
       return fmt::format("has an impossible id at token {}", t);
-    for (const Role& role : kRoles) {
-      const float loss = (table.*role.losses)[start + t];
-      if (scored ? !std::isfinite(loss) || loss < 0 : loss != 0)
-        return fmt::format("has a {}_loss of {} at token {}", role.name, loss, t);
+  }
+  for (const auto& [name, values] : table.columns) {
+    for (std::int64_t t = 0; t < table.seq_len; ++t) {
+      const float value = values[start + t];
+      if (table.scored[start + t] != 0 ? !std::isfinite(value) || value < 0 : value != 0)
+        return fmt::format("has a {} of {} at token {}", name, value, t);
     }
   }
   return std::nullopt;
@@ -95,15 +98,14 @@ Report recompute(Report report, const TokenTable& table) {
   data.match_fraction = 1;
   data.overlap_fraction = 0;
   if (!table.ids.empty()) {
-    std::vector<std::int64_t> rows(table.ids.size() / table.seq_len);
-    std::iota(rows.begin(), rows.end(), 0);
-    WindowPlan plan = plan_of_rows(table, rows);
+    WindowPlan plan = plan_of_table(table);
     plan.preview_count = data.preview.offsets.size();
     data.windows_digest = plan_digest(plan);
     data.repeated_windows = repeated_windows(plan);
   }
   for (const Role& role : kRoles)
-    record_losses(scored_losses(table, role), data, fmt::format("the {}", role.name), report.*role.record);
+    record_losses(scored_values(table, role.losses), data, fmt::format("the {}", role.name),
+                  report.*role.record);
   report.comparison = compare(report.baseline.final, report.subject.final, data.final.token_counts,
                               report.policy, report.seed);
   return report;
@@ -131,7 +133,7 @@ void check_derived(const Field& document, Audit& audit) {
           fmt::format("meta.determinism.level is \"strict\", and the proof {} failed", proof.name));
   }
   if (report.baseline.weights_digest == report.subject.weights_digest &&
-      report.baseline.reused_from.empty() && audit.table.baseline_loss != audit.table.subject_loss) {
+      report.baseline.reused_from.empty() && audit.table[kBaselineLoss] != audit.table[kSubjectLoss]) {
     digests.emplace_back("the baseline and the subject have the same weights and different losses");
   }
   audit.checks.push_back(finding("digests", digests,
@@ -195,11 +197,10 @@ Finding check_corpus(std::vector<std::int32_t> tokens, Audit& audit) {
                         with_commas(data.tokens))};
   }
   const WindowPlan plan = plan_windows(std::move(tokens), request_of(audit.report), "The corpus");
-  std::vector<std::int32_t> ids(audit.table.scored.size());
+  std::vector<std::int32_t> ids = table_of_plan(plan).ids;
   Faults faults;
   for (size_t w = 0; w < plan.windows.size(); ++w) {
     const auto row = ids.begin() + w * data.seq_len;
-    std::ranges::copy(plan.tokens(w), row);
     if (!audit.table.ids.empty() && !std::equal(row, row + data.seq_len, &audit.table.ids[w * data.seq_len]))
       faults.push_back(fmt::format("window {} is not the text at offset {}", w, plan.windows[w].offset));
   }
@@ -207,16 +208,6 @@ Finding check_corpus(std::vector<std::int32_t> tokens, Audit& audit) {
     faults.emplace_back("its windows do not have lockstep.digests.windows");
   if (faults.empty()) audit.table.ids = std::move(ids);
   return finding("corpus", faults, "it gives the report's windows");
-}
-
-WindowPlan plan_of_rows(const TokenTable& table, std::span<const std::int64_t> rows) {
-  WindowPlan plan{.rules = {.seq_len = table.seq_len, .stride = table.seq_len}};
-  for (const std::int64_t row : rows) {
-    const auto scored = std::span(table.scored).subspan(row * table.seq_len, table.seq_len);
-    const auto ids = std::span(table.ids).subspan(row * table.seq_len, 1 + std::ranges::count(scored, 1));
-    add_document(plan, {ids.begin(), ids.end()});
-  }
-  return plan;
 }
 
 }  // namespace lockstep

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <span>
-
 #include "core/files.hpp"
-#include "data/plan.hpp"
 #include "evidence/findings.hpp"
 #include "report/report.hpp"
 
@@ -27,8 +24,5 @@ Audit require_sound(const fs::path& source);
 /// Draws the windows again from the corpus's tokens. If they are the report's and its table has no ids, it
 /// gets them.
 Finding check_corpus(std::vector<std::int32_t> tokens, Audit& audit);
-
-/// The given rows of a table that has ids, as a plan of their own.
-WindowPlan plan_of_rows(const TokenTable& table, std::span<const std::int64_t> rows);
 
 }  // namespace lockstep

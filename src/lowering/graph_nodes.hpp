@@ -29,10 +29,4 @@ c10::IValue map_tensors(const c10::IValue& value, Change change) {
   return tensors;
 }
 
-/// Equal for two tensors that are one, such as an embedding and the head that is tied to it.
-using TensorKey = std::tuple<const void*, std::vector<std::int64_t>, std::vector<std::int64_t>>;
-inline TensorKey key_of(const at::Tensor& tensor) {
-  return {tensor.data_ptr(), tensor.sizes().vec(), tensor.strides().vec()};
-}
-
 }  // namespace lockstep

@@ -1,10 +1,11 @@
 // A linear layer becomes two kernels. The first packs its input, and takes in the norm or the activation
-// before it. The second multiplies, and takes in the residual after it, or the loss. None of that changes a
-// bit.
+// before it. The second multiplies, and takes in the residual after it. None of that changes a bit. A
+// graph's last layer is left to its caller, who knows what is wanted of the logits.
 
 #include <map>
 
 #include "core/error.hpp"
+#include "lowering/deferred.hpp"
 #include "lowering/graph_nodes.hpp"
 #include "lowering/lower.hpp"
 #include "lowering/passes.hpp"
@@ -80,37 +81,27 @@ Layer layer_of(Inputs in) {
 
 class LinearLayers {
  public:
-  LinearLayers(jit::Graph& graph, SharedOperators operators, bool fuse)
-      : graph_(graph), operators_(std::move(operators)), fuse_(fuse) {}
+  LinearLayers(jit::Graph& graph, SharedOperators operators, bool fuse, int threads)
+      : graph_(graph), operators_(std::move(operators)), fuse_(fuse), threads_(threads) {}
 
   void lower() {
     std::vector<Node*> layers = all_nodes(graph_.block());
     std::erase_if(layers, [](Node* node) { return !spelling_of(node); });
-    Node* end = graph_.return_node();
-    const bool fused_head = end->input()->uses().size() == 1 && spelling_of(end->input()->node());
-    const Node* head = fused_head ? end->input()->node() : nullptr;
+    const Value* result = graph_.return_node()->input();
+    const Node* head = result->uses().size() == 1 ? result->node() : nullptr;
     for (Node* node : layers) lower_layer(node, node == head);
-    if (fused_head) return;
-    end->replaceInput(0, insert_kernel(end, {end->input()}, [operators = operators_](Inputs in) {
-                        const Tensor& logits = in[0].toTensor();
-                        return box(Logits{logits.sizes().vec(), [=](const Tensor& targets) {
-                                            return operators->loss(logits, targets);
-                                          }});
-                      }));
   }
 
  private:
   void lower_layer(Node* node, bool is_head) {
     const Spelling layer = *spelling_of(node);
     std::vector<Value*> inputs = {
-        packed_input(node, layer.input), packed_weight(node, layer),
+        is_head ? layer.input : packed_input(node, layer.input), packed_weight(node, layer),
         layer.bias != nullptr ? layer.bias : graph_.createNone()->insertBefore(node)->output()};
     if (is_head) {
       return replace(node, insert_kernel(node, inputs, [operators = operators_](Inputs in) {
-                       const Layer head = layer_of(in);
-                       return box(Logits{head.output_shape(), [=](const Tensor& targets) {
-                                           return operators->loss(head, targets);
-                                         }});
+                       return box(PendingHead{operators->floats(in[0].toTensor()),
+                                              {unbox<PackedTensor>(in[1]), tensor_or_none(in[2])}});
                      }));
     }
     if (Value* residual = fuse_ ? residual_of(node->output()) : nullptr) {
@@ -161,7 +152,8 @@ class LinearLayers {
         return box(operators->pack(Operand::weights, in[0].toTensor()));
       });
     }
-    const Tensor weight = jit::toIValue(layer.weight)->toTensor().to(operators_->device()).to(at::kFloat);
+    const Tensor weight =
+        realise(jit::toIValue(layer.weight)->toTensor(), threads_).to(operators_->device()).to(at::kFloat);
     try {
       const IValue packed = box(operators_->pack(Operand::weights, layer.transposed ? weight.t() : weight));
       return insert_kernel(node, {}, [packed](Inputs) { return IValue(packed); });
@@ -173,13 +165,14 @@ class LinearLayers {
   jit::Graph& graph_;
   SharedOperators operators_;
   bool fuse_;
+  int threads_;
   std::map<std::pair<size_t, const jit::Block*>, Value*> packed_;
 };
 
 }  // namespace
 
-void lower_linear_layers(jit::Graph& graph, const SharedOperators& operators, bool fuse) {
-  LinearLayers(graph, operators, fuse).lower();
+void lower_linear_layers(jit::Graph& graph, const SharedOperators& operators, bool fuse, int threads) {
+  LinearLayers(graph, operators, fuse, threads).lower();
 }
 
 }  // namespace lockstep::lowering

@@ -45,15 +45,15 @@ void refuse_unknown(jit::Graph& graph, const SharedOperators& operators) {
 
 }  // namespace
 
-void lower_to_exact(const std::shared_ptr<jit::Graph>& graph, const Device& device, int threads) {
-  const auto operators = std::make_shared<Operators>(open_backend(device, exact_path(device), threads),
-                                                     at::Device(device.name()));
+SharedOperators lower_to_exact(const std::shared_ptr<jit::Graph>& graph, const Device& device, int threads) {
+  auto operators = std::make_shared<Operators>(open_backend(device, exact_path(device), threads),
+                                               at::Device(device.name()));
   fold_constants(*graph);
   jit::EliminateDeadCode(graph);
   refuse_unknown(*graph, operators);
 
   const bool in_place = std::ranges::any_of(all_nodes(graph->block()), works_in_place);
-  lower_linear_layers(*graph, operators, /*fuse=*/!in_place);
+  lower_linear_layers(*graph, operators, /*fuse=*/!in_place, threads);
   for (jit::Node* node : all_nodes(graph->block())) {
     // Our results may be laid out otherwise than LibTorch's, and then have no such view.
     if (node->kind() == c10::aten::view && !in_place && node->input(1)->type()->cast<c10::ListType>()) {
@@ -63,8 +63,7 @@ void lower_to_exact(const std::shared_ptr<jit::Graph>& graph, const Device& devi
       replace(node, insert_kernel(node, node->inputs(), *kernel));
     }
   }
+  return operators;
 }
-
-Logits exact_logits(const c10::IValue& result) { return unbox<Logits>(result); }
 
 }  // namespace lockstep

@@ -42,6 +42,12 @@ struct Layer {
   Shape output_shape() const;
 };
 
+/// A model's last linear layer, whose outputs are logits. The bias may be undefined.
+struct Head {
+  PackedTensor weights;
+  Tensor bias;
+};
+
 /// A back end's kernels as functions of tensors, with PyTorch's rules for shapes. This is the front door:
 /// what a kernel cannot take is refused here, by an Error that finishes the sentence "cannot run X: ...".
 ///
@@ -52,6 +58,7 @@ class Operators {
 
   at::Device device() const { return device_; }
   Tensor scalar(double value) const;
+  Tensor floats(const Tensor& x) const;
 
   Tensor map(exact::Unary function, const Tensor& x);
   Tensor combine(exact::Binary function, const Tensor& a, const Tensor& b);
@@ -62,6 +69,9 @@ class Operators {
   Tensor sum(const Tensor& x, Shape dims, bool keep_dims, bool mean);
 
   PackedTensor pack(exact::Operand operand, const Tensor& x, const Steps& steps = {});
+  Layer layer(const Tensor& x, const Head& head) {
+    return {pack(exact::Operand::inputs, x), head.weights, head.bias};
+  }
   /// Adds `residual` unless it is undefined.
   Tensor linear(const Layer& layer, const Tensor& residual = {});
   /// The product of two activations.
@@ -76,7 +86,6 @@ class Operators {
   Tensor loss(const Layer& head, const Tensor& targets);
 
  private:
-  Tensor floats(const Tensor& x) const;
   /// `x` as a matrix with dense rows. It is a view where it can be.
   Tensor matrix(const Tensor& x) const;
   /// A weight or a bias: `width` dense floats, or undefined as it came.

@@ -15,9 +15,9 @@ using SharedOperators = std::shared_ptr<Operators>;
 /// beside its use. It never computes with a tensor's values, as LibTorch's constant propagation would.
 void fold_constants(jit::Graph& graph);
 
-/// Lowers each product with a weight matrix, and the graph's output. With `fuse`, the steps before and after
+/// Lowers each product with a weight matrix, which `threads` decode. With `fuse`, the steps before and after
 /// a product join its kernels; that moves them, so nothing in the graph may be changed in place.
-void lower_linear_layers(jit::Graph& graph, const SharedOperators& operators, bool fuse);
+void lower_linear_layers(jit::Graph& graph, const SharedOperators& operators, bool fuse, int threads);
 
 /// The kernel that does the work of one node, from the same inputs, if we have one.
 std::optional<Kernel> kernel_for(const jit::Node* node, const SharedOperators& operators);

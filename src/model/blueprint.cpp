@@ -7,13 +7,9 @@
 #include <bit>
 
 #include "core/digest.hpp"
-#include "core/parallel.hpp"
 
 namespace lockstep {
 namespace {
-
-/// Tensors are hashed in pieces, so that the threads share a large one and few pages are in memory at once.
-constexpr size_t kPieceBytes = size_t{1} << 24;
 
 /// A setting as the digest takes it. Floating-point numbers go in as their bits.
 struct SettingText {
@@ -28,44 +24,43 @@ struct SettingText {
   }
 };
 
+/// A layer's weight is named as in "q_weight.3".
+Weights all_weights(const Blueprint& blueprint) {
+  Weights all = blueprint.weights;
+  for (const auto& [name, layers] : blueprint.layer_weights) {
+    for (size_t i = 0; i < layers.size(); ++i) all.emplace(fmt::format("{}.{}", name, i), layers[i]);
+  }
+  return all;
+}
+
 }  // namespace
 
+void change_weights(Blueprint& blueprint, const std::function<Weight(const Weight&)>& change) {
+  const Weights originals = all_weights(blueprint);  // They stay until the end, so no identity is used twice.
+  std::map<const void*, Weight> changed;
+  for (const auto& [name, weight] : originals) {
+    if (!changed.contains(weight.identity())) changed.emplace(weight.identity(), change(weight));
+  }
+  for (auto& [name, weight] : blueprint.weights) weight = changed.at(weight.identity());
+  for (auto& [name, layers] : blueprint.layer_weights) {
+    for (Weight& weight : layers) weight = changed.at(weight.identity());
+  }
+}
+
 std::string blueprint_digest(const Blueprint& blueprint, int threads) {
-  std::map<std::string, const StoredTensor*> tensors;
-  for (const auto& [name, tensor] : blueprint.tensors) tensors[name] = &tensor;
-  for (const auto& [name, layers] : blueprint.layer_tensors) {
-    for (size_t i = 0; i < layers.size(); ++i) tensors[fmt::format("{}.{}", name, i)] = &layers[i];
-  }
-
-  struct Piece {
-    std::string_view bytes;
-    const MappedFile* file;
-  };
-  std::vector<Piece> pieces;
-  std::map<const char*, size_t> first_piece;  // A tied tensor is hashed once.
-  for (const auto& [name, tensor] : tensors) {
-    if (!first_piece.emplace(tensor->bytes.data(), pieces.size()).second) continue;
-    for (size_t at = 0; at < tensor->bytes.size(); at += kPieceBytes) {
-      pieces.push_back({tensor->bytes.substr(at, kPieceBytes), tensor->file.get()});
-    }
-  }
-  std::vector<std::string> digests(pieces.size());
-  parallel_for(pieces.size(), threads, [&](size_t i) {
-    digests[i] = sha256(pieces[i].bytes);
-    pieces[i].file->release(pieces[i].bytes);
-  });
-
   Hasher hasher;
   hasher.add(blueprint.architecture + '\n');
   for (const auto& [name, setting] : blueprint.settings) {
     hasher.add(fmt::format("{} {}\n", name, std::visit(SettingText(), setting)));
   }
-  for (const auto& [name, tensor] : tensors) {
-    const auto own = std::span(digests).subspan(first_piece[tensor->bytes.data()],
-                                                (tensor->bytes.size() + kPieceBytes - 1) / kPieceBytes);
-    hasher.add(fmt::format("{} {} {} {}\n", name, tensor->dtype, fmt::join(tensor->shape, "x"),
-                           fmt::join(own, " ")));
+  std::vector<std::string> names;
+  std::vector<Weight> weights;
+  for (const auto& [name, weight] : all_weights(blueprint)) {
+    names.push_back(name);
+    weights.push_back(weight);
   }
+  const std::vector<std::string> digests = weight_digests(weights, threads);
+  for (size_t i = 0; i < names.size(); ++i) hasher.add(fmt::format("{} {}\n", names[i], digests[i]));
   return hasher.hex();
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/json.hpp"
-#include "model/checkpoint.hpp"
+#include "weights/checkpoint.hpp"
 
 namespace lockstep {
 
@@ -19,14 +19,17 @@ struct Blueprint {
   std::string architecture;
   std::vector<std::string> parts;  ///< Other sources there, whose methods it calls.
   std::map<std::string, Setting> settings;
-  std::map<std::string, StoredTensor> tensors;
-  std::map<std::string, std::vector<StoredTensor>> layer_tensors;
+  Weights weights;
+  std::map<std::string, std::vector<Weight>> layer_weights;
   std::int64_t vocab_size = 0;
   std::int64_t max_positions = 0;
   std::string limit;  ///< What sets max_positions, unless it is the model's positions.
 };
 
-/// SHA-256 over the settings and the tensors. How the files name, order or shard them does not matter.
+/// Replaces each weight with what `change` makes of it. Those that were one stay one.
+void change_weights(Blueprint& blueprint, const std::function<Weight(const Weight&)>& change);
+
+/// SHA-256 over the settings and the weights. How the files name, order or shard them does not matter.
 std::string blueprint_digest(const Blueprint& blueprint, int threads);
 
 /// The built-in architectures. Each reads transformers' config.json, and refuses what it does not implement.

@@ -36,8 +36,8 @@ Blueprint gpt2_blueprint(const Field& config, Checkpoint& checkpoint) {
   };
 
   checkpoint.strip_prefix("transformer.");
-  const StoredTensor embedding = checkpoint.take("wte.weight", {vocab, width});
-  model.tensors = {
+  const Weight embedding = checkpoint.take("wte.weight", {vocab, width});
+  model.weights = {
       {"token_embedding", embedding},
       {"position_embedding", checkpoint.take("wpe.weight", {positions, width})},
       {"final_weight", checkpoint.take("ln_f.weight", {width})},
@@ -46,9 +46,9 @@ Blueprint gpt2_blueprint(const Field& config, Checkpoint& checkpoint) {
   };
   const auto add_layer = [&](const std::string& ours, const std::string& theirs,
                              const Checkpoint::Shape& shape) {
-    model.layer_tensors[ours + "_weight"] =
+    model.layer_weights[ours + "_weight"] =
         checkpoint.take_layers(layers, "h.{}." + theirs + ".weight", shape);
-    model.layer_tensors[ours + "_bias"] =
+    model.layer_weights[ours + "_bias"] =
         checkpoint.take_layers(layers, "h.{}." + theirs + ".bias", {shape.back()});
   };
   add_layer("norm1", "ln_1", {width});

@@ -1,6 +1,5 @@
 #include "model/graph.hpp"
 
-#include <ATen/ops/from_blob.h>
 #include <torch/csrc/jit/api/module.h>
 #include <torch/csrc/jit/passes/dead_code_elimination.h>
 #include <torch/csrc/jit/passes/inliner.h>
@@ -8,44 +7,43 @@
 #include <torch/csrc/jit/serialization/import.h>
 
 #include "core/resources.hpp"
+#include "lowering/deferred.hpp"
 #include "lowering/graph_nodes.hpp"
 #include "model/archive.hpp"
-#include "model/rounding.hpp"
+#include "weights/rounding.hpp"
 
 namespace lockstep {
 namespace {
 
 namespace jit = torch::jit;
 
-/// A view of the mapped file, whose pages are given back when the view goes.
-at::Tensor view_of(const StoredTensor& stored) {
-  static const std::map<std::string, at::ScalarType> types = {
-      {"F32", at::kFloat}, {"F16", at::kHalf}, {"BF16", at::kBFloat16}, {"F64", at::kDouble}};
-  const auto release = [file = stored.file, bytes = stored.bytes](void*) { file->release(bytes); };
-  return at::from_blob(const_cast<char*>(stored.bytes.data()), stored.shape, release, types.at(stored.dtype));
+Weight weight_from(const at::Tensor& tensor) {
+  const at::Tensor values = tensor.detach().to(at::kFloat).contiguous();
+  const std::int64_t width = values.dim() == 0 ? 1 : values.size(-1);
+  return {values.sizes().vec(), "F32", {}, [=](std::int64_t first_row, std::span<float> out) {
+            std::copy_n(values.const_data_ptr<float>() + first_row * width, out.size(), out.begin());
+          }};
 }
 
-/// A built-in model's tensors are all weights. A file's are its parameters, and not its masks or tables.
-void round_weights(const jit::Module& module, const ModelSource& source, Rounding rounding) {
+/// A file's weights are its parameters, and not its masks or tables. Its graph may do anything with them, so
+/// they are rounded at once.
+void round_parameters(const jit::Module& module, const ModelSource& source, Rounding rounding) {
   // Tensors that were one, such as a tied head, stay one.
   std::map<TensorKey, at::Tensor> done;
-  const auto rounded = [&](const at::Tensor& tensor) {
-    if (!tensor.is_floating_point()) return tensor;
+  const auto on_grid = [&](const at::Tensor& tensor) {
+    if (!tensor.is_floating_point() || tensor.numel() == 0) return tensor;
     at::Tensor& result = done[key_of(tensor)];
-    if (result.defined()) return result;
-    const at::Tensor values =
-        tensor.detach().to(at::kFloat, false, /*copy=*/true, at::MemoryFormat::Contiguous);
-    round_to_grid({values.data_ptr<float>(), static_cast<size_t>(values.numel())}, rounding,
-                  source.rounding_seed);
-    return result = values;
+    if (!result.defined())
+      result = realise(defer(rounded(weight_from(tensor), rounding, source.rounding_seed)), 1);
+    return result;
   };
   // The originals stay until the end, so that no address is used twice.
   std::vector<c10::IValue> originals;
   for (const jit::Module& part : module.modules()) {
     for (size_t slot = 0; slot < part.type()->numAttributes(); ++slot) {
-      if (!source.blueprint && !part.type()->is_parameter(slot)) continue;
+      if (!part.type()->is_parameter(slot)) continue;
       part._ivalue()->setSlot(slot,
-                              map_tensors(originals.emplace_back(part._ivalue()->getSlot(slot)), rounded));
+                              map_tensors(originals.emplace_back(part._ivalue()->getSlot(slot)), on_grid));
     }
   }
   if (done.empty())
@@ -61,10 +59,10 @@ jit::Module build_module(const Blueprint& blueprint, bool repeat_key_heads) {
   for (const auto& [name, setting] : blueprint.settings) {
     add(name, std::visit([](const auto& value) { return c10::IValue(value); }, setting));
   }
-  for (const auto& [name, stored] : blueprint.tensors) add(name, view_of(stored));
-  for (const auto& [name, layers] : blueprint.layer_tensors) {
+  for (const auto& [name, weight] : blueprint.weights) add(name, defer(weight));
+  for (const auto& [name, layers] : blueprint.layer_weights) {
     c10::List<at::Tensor> tensors;
-    for (const StoredTensor& stored : layers) tensors.push_back(view_of(stored));
+    for (const Weight& weight : layers) tensors.push_back(defer(weight));
     add(name, tensors);
   }
   const auto define = [&](const std::string& name) {
@@ -165,7 +163,7 @@ std::shared_ptr<jit::Graph> load_graph(const ModelSource& source, bool repeat_ke
   jit::Module module = source.blueprint ? build_module(*source.blueprint, repeat_key_heads)
                                         : jit::load(archive_reader(*source.files.front()), at::kCPU);
   if (module.hasattr("training")) module.eval();
-  if (source.rounding) round_weights(module, source, *source.rounding);
+  if (source.rounding && !source.blueprint) round_parameters(module, source, *source.rounding);
   const auto forward = module.find_method("forward");
   if (!forward) throw bad_input("{} has no forward() method.", source.id);
 

@@ -13,8 +13,8 @@ struct Graph;
 namespace lockstep {
 
 /// A model as one self-contained TorchScript graph, from token ids [windows, tokens] to logits
-/// [windows, tokens, vocabulary]. Calls are inlined and the weights are constants, on the CPU and in their
-/// stored type. Unlike LibTorch's freezing, this computes nothing ahead of time.
+/// [windows, tokens, vocabulary]. Calls are inlined and the weights are constants, as defer() makes
+/// them. Unlike LibTorch's freezing, this computes nothing ahead of time.
 ///
 /// `repeat_key_heads` has a built-in model copy grouped keys and values for each query head. On CUDA,
 /// LibTorch's only fused float32 attention takes no groups, and its fallback holds every score in memory.

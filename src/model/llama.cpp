@@ -109,15 +109,15 @@ Blueprint llama_blueprint(const Field& config, Checkpoint& checkpoint) {
   };
 
   checkpoint.strip_prefix("model.");
-  const StoredTensor embedding = checkpoint.take("embed_tokens.weight", {vocab, width});
-  model.tensors = {
+  const Weight embedding = checkpoint.take("embed_tokens.weight", {vocab, width});
+  model.weights = {
       {"token_embedding", embedding},
       {"final_weight", checkpoint.take("norm.weight", {width})},
       {"head", checkpoint.take_head("lm_head.weight", embedding, config.flag("tie_word_embeddings", false))},
   };
   const auto add = [&](const std::string& ours, const std::string& theirs, const Checkpoint::Shape& shape,
                        bool present = true) {
-    model.layer_tensors[ours] = checkpoint.take_layers(present ? layers : 0, "layers.{}." + theirs, shape);
+    model.layer_weights[ours] = checkpoint.take_layers(present ? layers : 0, "layers.{}." + theirs, shape);
   };
   const auto add_linear = [&](const std::string& ours, const std::string& theirs,
                               const Checkpoint::Shape& shape, bool biased) {

@@ -33,9 +33,9 @@ Blueprint neox_blueprint(const Field& config, Checkpoint& checkpoint) {
   };
 
   checkpoint.strip_prefix("gpt_neox.");
-  const StoredTensor embedding = checkpoint.take("embed_in.weight", {vocab, width});
+  const Weight embedding = checkpoint.take("embed_in.weight", {vocab, width});
   const std::string head = checkpoint.has("lm_head.weight") ? "lm_head.weight" : "embed_out.weight";
-  model.tensors = {
+  model.weights = {
       {"token_embedding", embedding},
       {"final_weight", checkpoint.take("final_layer_norm.weight", {width})},
       {"final_bias", checkpoint.take("final_layer_norm.bias", {width})},
@@ -43,9 +43,9 @@ Blueprint neox_blueprint(const Field& config, Checkpoint& checkpoint) {
   };
   const auto add_layer = [&](const std::string& ours, const std::string& theirs,
                              const Checkpoint::Shape& shape, bool biased) {
-    model.layer_tensors[ours + "_weight"] =
+    model.layer_weights[ours + "_weight"] =
         checkpoint.take_layers(layers, "layers.{}." + theirs + ".weight", shape);
-    model.layer_tensors[ours + "_bias"] =
+    model.layer_weights[ours + "_bias"] =
         checkpoint.take_layers(biased ? layers : 0, "layers.{}." + theirs + ".bias", {shape.front()});
   };
   const bool attention_bias = config.flag("attention_bias", true);

@@ -5,6 +5,7 @@
 #include <array>
 #include <set>
 
+#include "lowering/deferred.hpp"
 #include "lowering/graph_nodes.hpp"
 
 namespace lockstep {
@@ -15,11 +16,13 @@ namespace jit = torch::jit;
 /// Moves tensors, so that those that were one (a tied head) stay one.
 class Mover {
  public:
-  Mover(at::Device device, at::ScalarType dtype) : device_(device), dtype_(dtype) {}
+  Mover(at::Device device, at::ScalarType dtype, int threads)
+      : device_(device), dtype_(dtype), threads_(threads) {}
 
-  at::Tensor move(const at::Tensor& tensor) {
-    at::Tensor& moved = moved_[key_of(tensor)];
+  at::Tensor move(const at::Tensor& constant) {
+    at::Tensor& moved = moved_[key_of(constant)];
     if (!moved.defined()) {
+      const at::Tensor tensor = realise(constant, threads_);
       // A BLAS may choose its order of summation by alignment, which must not depend on a file's layout.
       const bool misaligned = reinterpret_cast<std::uintptr_t>(tensor.data_ptr()) % 64 != 0;
       moved = tensor.to(device_, tensor.is_floating_point() ? dtype_ : tensor.scalar_type(),
@@ -31,15 +34,16 @@ class Mover {
  private:
   at::Device device_;
   at::ScalarType dtype_;
+  int threads_;
   std::map<TensorKey, at::Tensor> moved_;
 };
 
 }  // namespace
 
-std::vector<std::string> place_graph(jit::Graph& graph, const Device& device, Dtype dtype) {
+std::vector<std::string> place_graph(jit::Graph& graph, const Device& device, Dtype dtype, int threads) {
   constexpr std::array kTypes = {at::kFloat, at::kHalf, at::kBFloat16, at::kDouble};
   const at::Device target(device.name());
-  Mover mover(target, kTypes.at(static_cast<size_t>(dtype)));
+  Mover mover(target, kTypes.at(static_cast<size_t>(dtype)), threads);
   std::set<std::string> changes;
 
   const auto place = [&](const at::Tensor& tensor) {

@@ -12,8 +12,10 @@ struct Graph;
 
 namespace lockstep {
 
-/// Moves a graph's weights to the device and casts them to `dtype`. A trace also holds the device that it
-/// was made on, and float64 scalars, which MPS lacks; the changes made to those are returned, in words.
-std::vector<std::string> place_graph(torch::jit::Graph& graph, const Device& device, Dtype dtype);
+/// Decodes a graph's weights, moves them to the device and casts them to `dtype`. A trace also holds the
+/// device that it was made on, and float64 scalars, which MPS lacks; the changes made to those are returned,
+/// in words.
+std::vector<std::string> place_graph(torch::jit::Graph& graph, const Device& device, Dtype dtype,
+                                     int threads);
 
 }  // namespace lockstep

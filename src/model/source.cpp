@@ -5,9 +5,12 @@
 
 #include <algorithm>
 
+#include "core/digest.hpp"
+#include "core/names.hpp"
 #include "hub/hub.hpp"
 #include "model/archive.hpp"
 #include "model/settings.hpp"
+#include "weights/rounding.hpp"
 
 namespace lockstep {
 namespace {
@@ -114,11 +117,12 @@ void open_folder(ModelSource& source, const SourceOptions& options, const Observ
   if (options.needs_tokenizer && source.tokenizer.empty()) {
     source.tokenizer = files.file("tokenizer.json", "Pass --tokenizer, or token ids as the --data.");
   }
-  StoredTensors tensors = read_weights(files);
-  for (const auto& [name, tensor] : tensors) {
+  Weights weights;
+  for (const auto& [name, tensor] : read_weights(files)) {
     if (std::ranges::count(source.files, tensor.file) == 0) source.files.push_back(tensor.file);
+    weights.emplace(name, tensor);
   }
-  Checkpoint checkpoint(std::move(tensors), source.id);
+  Checkpoint checkpoint(std::move(weights), source.id);
   source.blueprint = architecture(config, checkpoint);
   source.weights_digest = blueprint_digest(*source.blueprint, options.threads);
   source.revision = files.revision();
@@ -141,6 +145,19 @@ ModelSource open_model(const std::string& id, const SourceOptions& options, cons
     open_file(source, options.needs_tokenizer);
   } else {
     open_folder(source, options, observer);
+  }
+  return source;
+}
+
+ModelSource with_rounding(ModelSource source, std::optional<Rounding> rounding, std::uint64_t seed) {
+  if (!rounding) return source;
+  source.rounding = parse_rounding(name_of(*rounding));
+  source.rounding_seed = rounding->mode == Rounding::Mode::stochastic ? seed : 0;
+  source.weights_digest = sha256(fmt::format("{} rounded to {} with seed {}", source.weights_digest,
+                                             name_of(*rounding), source.rounding_seed));
+  if (source.blueprint) {
+    change_weights(*source.blueprint,
+                   [&](const Weight& weight) { return rounded(weight, *rounding, source.rounding_seed); });
   }
   return source;
 }

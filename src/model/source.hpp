@@ -27,7 +27,7 @@ struct ModelSource {
   std::optional<std::int64_t> max_positions;
   std::optional<std::int64_t> start_token;  ///< The config's BOS, or else its end-of-text token.
 
-  /// Applied as it is loaded. See with_rounding().
+  /// A blueprint's weights have it already, and a TorchScript file's get it as they are loaded.
   std::optional<Rounding> rounding;
   std::uint64_t rounding_seed = 0;
 
@@ -49,5 +49,8 @@ fs::path tokenizer_file(const fs::path& path);
 
 /// Finds a TorchScript file, a Hugging Face folder or a hub model. A local path comes before a hub id.
 ModelSource open_model(const std::string& id, const SourceOptions& options, const Observer& observer);
+
+/// The model whose weights are those of `source` after rounding, with a digest of its own.
+ModelSource with_rounding(ModelSource source, std::optional<Rounding> rounding, std::uint64_t seed);
 
 }  // namespace lockstep

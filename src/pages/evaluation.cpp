@@ -2,6 +2,7 @@
 
 #include "core/text.hpp"
 #include "pages/contrast.hpp"
+#include "report/tokens.hpp"
 
 namespace lockstep::pages {
 namespace {
@@ -47,12 +48,12 @@ Html perplexities(const Report& report) {
 }
 
 Html differences(const Report& report, const TokenTable& table) {
-  Html sections = contrast_sections({{"Subject minus baseline", report, table, table.baseline_loss,
-                                      table.subject_loss, report.dataset.preview.offsets.size()}});
+  Html sections = contrast_sections({{"Subject minus baseline", report, table, table[kBaselineLoss],
+                                      table[kSubjectLoss], report.dataset.preview.offsets.size()}});
   if (report.baseline.losses_digest != report.subject.losses_digest) return sections;
-  const std::vector<float> zeros(table.subject_loss.size());
+  const std::vector<float> zeros(table[kSubjectLoss].size());
   sections +=
-      section("Windows of the highest loss", worst_windows({"", report, table, zeros, table.subject_loss}));
+      section("Windows of the highest loss", worst_windows({"", report, table, zeros, table[kSubjectLoss]}));
   return sections;
 }
 

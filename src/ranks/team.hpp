@@ -23,6 +23,8 @@ class Team {
  public:
   /// On rank 0, `observer` is told of each long wait.
   Team(Launch launch, std::chrono::seconds timeout, Observer observer);
+  /// A team of one.
+  Team() : Team({}, {}, {}) {}
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team();

@@ -1,12 +1,67 @@
 #include "report/conditions.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "core/escape.hpp"
-#include "core/json.hpp"
+#include "core/text.hpp"
+#include "report/write.hpp"
 
 namespace lockstep {
 namespace {
+
+/// A journal is named by a hash of its conditions. So a place that is added here must be null or absent in
+/// the reports of earlier releases, or their journals would no longer be found.
+constexpr std::pair<std::string_view, Bearing> kPlaces[] = {
+    {"primary_metric.kind", Bearing::policy},
+    {"meta.seed", Bearing::draw},
+    {"meta.seeds", Bearing::policy},
+    {"dataset.seq_len", Bearing::windows},
+    {"dataset.stride", Bearing::policy},
+    {"dataset.windows.preview", Bearing::draw},
+    {"dataset.windows.final", Bearing::draw},
+    {"dataset.windows.seed", Bearing::policy},
+    {"lockstep.policy", Bearing::policy},
+    {"lockstep.digests.baseline_weights", Bearing::baseline},
+    {"lockstep.digests.subject_weights", Bearing::subject},
+    {"lockstep.digests.windows", Bearing::windows},
+    {"lockstep.digests.policy", Bearing::policy},
+    {"meta.device", Bearing::native},
+    {"lockstep.numerics", Bearing::numerics},
+    {"lockstep.arithmetic", Bearing::numerics},
+    {"lockstep.dtype", Bearing::native},
+    {"lockstep.batch_size", Bearing::native},
+    {"meta.determinism.threads", Bearing::native},
+    {"meta.determinism.level", Bearing::level},
+    {"meta.profile", Bearing::context},
+    {"lockstep.assurance", Bearing::context},
+    {"lockstep.execution_mode", Bearing::context},
+    {"lockstep.version", Bearing::native},
+    {"lockstep.platform", Bearing::native},
+    {"meta.determinism.env", Bearing::native},
+    {"meta.determinism.torch", Bearing::native},
+    {"lockstep.models.baseline.revision", Bearing::context},
+    {"lockstep.models.baseline.adaptations", Bearing::context},
+    {"lockstep.models.subject.revision", Bearing::context},
+    {"lockstep.models.subject.adaptations", Bearing::context},
+    {"meta.model_id", Bearing::name},
+    {"baseline_ref.model_id", Bearing::name},
+    {"meta.tokenizer_hash", Bearing::corpus},
+    {"dataset.provider", Bearing::name},
+    {"dataset.split", Bearing::name},
+    {"lockstep.windows.corpus_tokens", Bearing::corpus}};
+
+void add_values(const std::string& place, const Json& value, Properties& conditions) {
+  if (value.is_object()) {
+    for (const auto& member : value.items())
+      add_values(place + '.' + member.key(), member.value(), conditions);
+  } else if (!value.is_null()) {
+    conditions[place] = value.is_string() ? value.get<std::string>() : value.dump();
+  }
+}
+
+/// The earliest release whose native numerics make the same calls of LibTorch as this one's.
+std::string native_since(const std::string& version) { return version == "0.2.0" ? "0.1.0" : version; }
 
 /// The system's kernel can change with a reboot, and computes nothing.
 Properties without_kernel(Properties platform) {
@@ -16,37 +71,36 @@ Properties without_kernel(Properties platform) {
 
 }  // namespace
 
-Properties scoring_conditions(const Report& report) {
-  const RunContext& context = report.context;
-  Properties conditions = {{"lockstep.numerics", context.numerics}};
-  if (context.numerics == "exact") {
-    conditions["lockstep.arithmetic"] = std::to_string(context.arithmetic);
-    return conditions;
+std::vector<std::string_view> places_of(Bearings bearings) {
+  std::vector<std::string_view> places;
+  for (const auto& [place, bearing] : kPlaces) {
+    if (std::ranges::count(bearings, bearing) > 0) places.push_back(place);
   }
-  conditions.insert({{"lockstep.version", report.version},
-                     {"lockstep.dtype", context.dtype},
-                     {"lockstep.batch_size", std::to_string(context.batch_size)},
-                     {"meta.device", std::string(device_kind(context.device))},
-                     {"meta.determinism.threads", std::to_string(report.determinism.threads)}});
-  for (const auto& [name, value] : report.determinism.env) conditions["meta.determinism.env." + name] = value;
-  for (const auto& [name, value] : report.determinism.torch)
-    conditions["meta.determinism.torch." + name] = value;
-  for (const auto& [name, value] : without_kernel(context.platform))
-    conditions["lockstep.platform." + name] = value;
+  return places;
+}
+
+Properties conditions_of(const Report& report, Bearings bearings) {
+  Json document = report_document(report);
+  document["meta"]["device"] = device_kind(report.context.device);
+  document["lockstep"]["platform"] = without_kernel(report.context.platform);
+  document["lockstep"]["version"] = native_since(report.version);
   // torchrun sets the first, and --threads overrides both.
-  conditions.erase("meta.determinism.env.OMP_NUM_THREADS");
-  conditions.erase("meta.determinism.env.MKL_NUM_THREADS");
+  for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS"})
+    document["meta"]["determinism"]["env"].erase(name);
+
+  Properties conditions;
+  for (const auto& [place, bearing] : kPlaces) {
+    const bool bears = bearing != Bearing::native || report.context.numerics != "exact";
+    if (bears && std::ranges::count(bearings, bearing) > 0)
+      add_values(std::string(place), document[Json::json_pointer('/' + replace_all(place, ".", "/"))],
+                 conditions);
+  }
   return conditions;
 }
 
 Properties work_conditions(const Report& report) {
-  Properties conditions = scoring_conditions(report);
-  conditions.insert({{"lockstep.digests.baseline_weights", report.baseline.weights_digest},
-                     {"lockstep.digests.subject_weights", report.subject.weights_digest},
-                     {"lockstep.digests.windows", report.dataset.windows_digest},
-                     {"dataset.seq_len", std::to_string(report.dataset.seq_len)},
-                     {"meta.determinism.level", report.determinism.level}});
-  return conditions;
+  return conditions_of(report, {Bearing::baseline, Bearing::subject, Bearing::windows, Bearing::numerics,
+                                Bearing::native, Bearing::level});
 }
 
 bool are_alike(const RankRecord& a, const RankRecord& b) {

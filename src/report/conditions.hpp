@@ -1,19 +1,39 @@
 #pragma once
 
+#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "report/report.hpp"
 
-/// What must be equal before losses from one process may stand in for another's: a stored baseline's, a
-/// journal's or a rank's. Each condition has the name of its place in the report.
+/// Is this the same work? A drift check asks that of two reports, and so does whatever lets one process's
+/// results stand in for another's: a stored baseline, a journal, a rank. One list answers them all.
 namespace lockstep {
 
-/// All but the weights and the windows. Exact losses follow from the version of the arithmetic. Native ones
-/// may depend on the device, the batch, the threads and any library.
-Properties scoring_conditions(const Report& report);
+/// What a place in the report decides.
+enum class Bearing {
+  baseline,  ///< One model's weights.
+  subject,
+  windows,   ///< The tokens that the models are given.
+  draw,      ///< How those were drawn, which explains why they differ.
+  corpus,    ///< What they were drawn from, likewise.
+  policy,    ///< How the losses are summed up and judged.
+  numerics,  ///< The bits of any result.
+  native,    ///< The bits of a native result.
+  level,     ///< Whether the bits can be trusted to repeat.
+  name,      ///< Nothing, but where there are no digests it is all that tells the work.
+  context,   ///< Nothing.
+};
+using Bearings = std::initializer_list<Bearing>;
 
-/// Those, both models' weights, the windows and the determinism level.
+/// Such as "lockstep.digests.windows". A digest comes after the places that explain it.
+std::vector<std::string_view> places_of(Bearings bearings);
+
+/// A report's values at those places, with an entry for each member of an object.
+Properties conditions_of(const Report& report, Bearings bearings);
+
+/// All that decides the columns of both models.
 Properties work_conditions(const Report& report);
 
 /// Whether two processes have the same kind of device and the same platform, but for the system's kernel.

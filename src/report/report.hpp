@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/columns.hpp"
+
 /// What one evaluation found, as plain data. docs/report.md gives each field's place in the JSON.
 namespace lockstep {
 
@@ -53,8 +55,8 @@ struct DatasetRecord {
   std::optional<std::int64_t> bos;  ///< The token that starts every window, if the tokenizer asks for one.
   WindowSet preview;
   WindowSet final;
-  double match_fraction = 0;          ///< The share of windows that both models were fed alike.
-  double overlap_fraction = 0;        ///< The share of windows that overlap another in the corpus.
+  double match_fraction = 1;    ///< The share of windows that both models are fed alike: there is one plan.
+  double overlap_fraction = 0;  ///< The share of windows that overlap another in the corpus.
   std::int64_t repeated_windows = 0;  ///< Windows with the same tokens as an earlier one.
   std::string tokenizer_digest;
   std::string windows_digest;
@@ -179,10 +181,10 @@ struct TokenTable {
   std::int64_t seq_len = 0;
   std::vector<std::int32_t> ids;  ///< Empty in a pack without text.
   std::vector<std::uint8_t> scored;
-  std::vector<float> baseline_loss;  ///< 0 where not scored.
-  std::vector<float> subject_loss;
+  Columns columns;      ///< Some of kStoredColumns. Each is 0 where a token is not scored.
   Spellings spellings;  ///< Of the ids in use, if the run had a tokenizer.
 
+  const Column& operator[](const std::string& name) const { return columns.at(name); }
   bool operator==(const TokenTable&) const = default;
 };
 

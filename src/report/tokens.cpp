@@ -1,8 +1,8 @@
 #include "report/tokens.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
+#include <list>
 
 #include "core/digest.hpp"
 #include "core/error.hpp"
@@ -16,6 +16,8 @@ namespace {
 class TensorFile {
  public:
   explicit TensorFile(const fs::path& path) : path_(path), tensors_(read_safetensors(path)) {}
+
+  bool has(const char* name) const { return tensors_.contains(name); }
 
   /// Returns the tensor's shape.
   template <typename Values>
@@ -47,10 +49,21 @@ TokenTable read_table(const fs::path& path, bool with_ids) {
   TokenTable table;
   if (with_ids) copy("ids", "I32", table.ids);
   copy("scored", "BOOL", table.scored);
-  copy("baseline_loss", "F32", table.baseline_loss);
-  copy("subject_loss", "F32", table.subject_loss);
+  for (const StoredColumn& column : kStoredColumns) {
+    const bool required = std::ranges::count(kRoles, std::string_view(column.name), &Role::losses) > 0;
+    if (!required && !file.has(column.name)) continue;
+    std::vector<std::uint8_t> flags;
+    Column& values = table.columns[column.name];
+    column.is_flag ? copy(column.name, "BOOL", flags) : copy(column.name, "F32", values);
+    values.insert(values.end(), flags.begin(), flags.end());
+  }
   table.seq_len = shape[1];
   return table;
+}
+
+std::string stored_bytes(const StoredColumn& column, const Column& values) {
+  if (!column.is_flag) return std::string(bytes_of(values));
+  return std::string(bytes_of(std::vector<std::uint8_t>(values.begin(), values.end())));
 }
 
 Spellings read_spellings(const fs::path& path) {
@@ -89,12 +102,30 @@ std::string encode_spellings(const Spellings& spellings) {
 
 }  // namespace
 
-std::vector<float> scored_losses(const TokenTable& table, const Role& role) {
-  std::vector<float> losses;
+Column scored_values(const TokenTable& table, const std::string& column) {
+  const Column& all = table[column];
+  Column values;
   for (size_t i = 0; i < table.scored.size(); ++i) {
-    if (table.scored[i] != 0) losses.push_back((table.*role.losses)[i]);
+    if (table.scored[i] != 0) values.push_back(all[i]);
   }
-  return losses;
+  return values;
+}
+
+Properties column_digests(const TokenTable& table) {
+  std::map<std::string, Hasher> hashers;
+  for (const StoredColumn& column : kStoredColumns) {
+    if (table.columns.contains(column.name))
+      hashers[column.group].add(stored_bytes(column, scored_values(table, column.name)));
+  }
+  Properties digests;
+  for (auto& [group, hasher] : hashers) digests[group] = hasher.hex();
+  return digests;
+}
+
+Properties column_digests(const Report& report) {
+  Properties digests;
+  for (const Role& role : kRoles) digests[role.name] = (report.*role.record).losses_digest;
+  return digests;
 }
 
 TokenTable read_tokens(const fs::path& path) { return read_table(path, /*with_ids=*/true); }
@@ -112,14 +143,16 @@ TokenTable read_token_table(const fs::path& folder) {
 }
 
 Files token_files(const TokenTable& table) {
-  for (const Role& role : kRoles) {
-    if (!std::ranges::all_of(table.*role.losses, [](float loss) { return std::isfinite(loss); }))
-      throw run_failed("No report was written, because a token's loss is not finite.");
-  }
   const std::vector<std::int64_t> shape = {std::ssize(table.scored) / table.seq_len, table.seq_len};
-  StoredTensors tensors = {{"scored", {"BOOL", shape, bytes_of(table.scored)}},
-                           {"baseline_loss", {"F32", shape, bytes_of(table.baseline_loss)}},
-                           {"subject_loss", {"F32", shape, bytes_of(table.subject_loss)}}};
+  StoredTensors tensors = {{"scored", {"BOOL", shape, bytes_of(table.scored)}}};
+  std::list<std::string> contents;
+  for (const StoredColumn& column : kStoredColumns) {
+    if (!table.columns.contains(column.name)) continue;
+    if (!is_finite(table[column.name]))
+      throw run_failed("No report was written, because a token's loss is not finite.");
+    tensors[column.name] = {column.is_flag ? "BOOL" : "F32", shape,
+                            contents.emplace_back(stored_bytes(column, table[column.name]))};
+  }
   if (table.ids.empty()) return {{kLossesFileName, encode_safetensors(tensors)}};
   tensors["ids"] = {"I32", shape, bytes_of(table.ids)};
   Files files = {{kTokensFileName, encode_safetensors(tensors)}};

@@ -9,18 +9,36 @@
 /// The files that stand beside a report's JSON: its tokens, their losses and their spellings.
 namespace lockstep {
 
+inline constexpr const char* kBaselineLoss = "baseline_loss";
+inline constexpr const char* kSubjectLoss = "subject_loss";
+
 /// Where one of the two models stands in a report and in its table.
 struct Role {
   const char* name;
   ModelRecord Report::*record;
-  std::vector<float> TokenTable::*losses;
+  const char* losses;
 };
 
-inline constexpr std::array kRoles = {Role{"baseline", &Report::baseline, &TokenTable::baseline_loss},
-                                      Role{"subject", &Report::subject, &TokenTable::subject_loss}};
+inline constexpr std::array kRoles = {Role{"baseline", &Report::baseline, kBaselineLoss},
+                                      Role{"subject", &Report::subject, kSubjectLoss}};
 
-/// A model's losses at the scored places, in window order.
-std::vector<float> scored_losses(const TokenTable& table, const Role& role);
+/// A column that a token file may hold.
+struct StoredColumn {
+  const char* name;
+  /// The columns of a group share a digest, over one after the other, and checks are named after it.
+  const char* group;
+  bool is_flag = false;  ///< It is stored as bool, and not as float32.
+};
+
+inline constexpr std::array kStoredColumns = {StoredColumn{kBaselineLoss, "baseline"},
+                                              StoredColumn{kSubjectLoss, "subject"}};
+
+/// A column's values at the scored places, in window order.
+Column scored_values(const TokenTable& table, const std::string& column);
+
+/// The digest of each group: what a table gives, and what a report claims.
+Properties column_digests(const TokenTable& table);
+Properties column_digests(const Report& report);
 
 /// Reads a tokens.safetensors alone.
 TokenTable read_tokens(const fs::path& path);
@@ -31,7 +49,7 @@ bool has_token_table(const fs::path& folder);
 /// Reads a report folder's table with its spellings. That of a pack without text has no ids.
 TokenTable read_token_table(const fs::path& folder);
 
-/// The files that hold a table, by name. A loss that is not finite fails the run.
+/// The files that hold a table, by name. A value that is not finite fails the run.
 Files token_files(const TokenTable& table);
 
 }  // namespace lockstep

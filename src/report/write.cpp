@@ -185,20 +185,24 @@ std::string policy_digest(const Report& report) {
   return sha256(sorted.dump());
 }
 
+Json report_document(const Report& report) {
+  return {{"schema_version", "v1"},
+          {"run_id", ""},
+          {"meta", meta(report)},
+          {"dataset", dataset(report)},
+          {"primary_metric", primary_metric(report)},
+          {"baseline_ref", baseline_ref(report.baseline)},
+          {"provenance", provenance(report.dataset)},
+          {"artifacts", Json::object()},
+          {"plugins", Json::object()},
+          {"spectral", {{"evaluated", false}}},
+          {"rmt", {{"evaluated", false}}},
+          {"lockstep", extension(report)},
+          {"evaluation_windows", evaluation_windows(report)}};
+}
+
 std::string report_json(const Report& report) {
-  Json document = {{"schema_version", "v1"},
-                   {"run_id", ""},
-                   {"meta", meta(report)},
-                   {"dataset", dataset(report)},
-                   {"primary_metric", primary_metric(report)},
-                   {"baseline_ref", baseline_ref(report.baseline)},
-                   {"provenance", provenance(report.dataset)},
-                   {"artifacts", Json::object()},
-                   {"plugins", Json::object()},
-                   {"spectral", {{"evaluated", false}}},
-                   {"rmt", {{"evaluated", false}}},
-                   {"lockstep", extension(report)},
-                   {"evaluation_windows", evaluation_windows(report)}};
+  Json document = report_document(report);
   require_finite(document, "");
   document["run_id"] = sha256(format_json(document)).substr(0, kRunIdLength);
   return format_json(document);

@@ -14,6 +14,9 @@ Json rank_json(const RankRecord& rank);
 /// metric, the window rules, the bootstrap and the gates.
 std::string policy_digest(const Report& report);
 
+/// The JSON without its run id. The report may be one in the making.
+Json report_document(const Report& report);
+
 /// The bytes of evaluation.report.json. The policy digest and the run id are derived from the content.
 /// A number that is not finite fails the run.
 std::string report_json(const Report& report);

@@ -9,7 +9,7 @@ import signal
 import time
 
 import pytest
-from support.program import ROOT, Evaluation, finish, start
+from support.program import Evaluation, finish, start
 
 LOSS_BYTES = 2 * 1200 * 127 * 4  # Of a long job, whose journal is a little longer.
 
@@ -194,11 +194,3 @@ def test_two_runs_on_one_folder(long_job, unbroken):
     finally:
         process.send_signal(signal.SIGCONT)
     assert job.finish(process).files == unbroken().files
-
-
-def test_a_stored_journal_of_format_1_resumes(job):
-    stored = job(numerics="exact", batch_size=2)
-    shutil.copytree(ROOT / "tests/data/journal", stored.out / "journal")
-    run = stored.run()
-    assert resumed_windows(run) == 4
-    assert run.digests == job(numerics="exact").run().digests

@@ -186,8 +186,8 @@ struct ExactPair : Pair {
   TokenTable expected{.seq_len = 4,
                       .ids = std::vector<std::int32_t>(12),
                       .scored = {0, 1, 1, 1, 0, 1, 1, 1, 0, 1, 1, 1},
-                      .baseline_loss = {0, 1, 2, 3, 0, 4, 5, 6, 0, 7, 8, 9},
-                      .subject_loss = {0, 9, 8, 7, 0, 6, 5, 4, 0, 3, 2, 0}};
+                      .columns = {{"baseline_loss", {0, 1, 2, 3, 0, 4, 5, 6, 0, 7, 8, 9}},
+                                  {"subject_loss", {0, 9, 8, 7, 0, 6, 5, 4, 0, 3, 2, 0}}}};
   TokenTable actual = expected;
 
   ExactPair() {
@@ -200,8 +200,8 @@ struct ExactPair : Pair {
     const auto digest = [](const std::vector<float>& x) {
       return sha256(bytes_of(std::array{x[1], x[2], x[3], x[5], x[6], x[7], x[9], x[10], x[11]}));
     };
-    report.baseline.losses_digest = digest(tokens.baseline_loss);
-    report.subject.losses_digest = digest(tokens.subject_loss);
+    report.baseline.losses_digest = digest(tokens["baseline_loss"]);
+    report.subject.losses_digest = digest(tokens["subject_loss"]);
     return write_report(folder.path() / name, report, tokens, "").parent_path();
   }
 
@@ -221,8 +221,8 @@ struct ExactPair : Pair {
 TEST_CASE_METHOD(ExactPair, "Exact reports must have the same bits, whatever the band") {
   CHECK(drift_table(compare()).ends_with("PASS: 1 of 1 candidate equal bit for bit.\n"));
 
-  actual.subject_loss[6] = std::nextafter(5.0F, 6.0F);
-  actual.subject_loss[11] = -0.0F;
+  actual.columns["subject_loss"][6] = std::nextafter(5.0F, 6.0F);
+  actual.columns["subject_loss"][11] = -0.0F;
   const DriftResult result = compare();
   CHECK(result.candidates[0].checks[0].passed);
   const std::string detail =
@@ -233,13 +233,13 @@ TEST_CASE_METHOD(ExactPair, "Exact reports must have the same bits, whatever the
     CHECK(summary(result).find("at token 2") != std::string::npos);
 
   actual = expected;
-  actual.baseline_loss[1] = 2;
+  actual.columns["baseline_loss"][1] = 2;
   CHECK(
       compare().candidates[0].checks[0].detail.ends_with("(preview set) at token 1: a loss of 1 against 2"));
 }
 
 TEST_CASE_METHOD(ExactPair, "Without a tokens file to trust, a mismatch names the window") {
-  actual.subject_loss[9] = 4;
+  actual.columns["subject_loss"][9] = 4;
   candidate.subject.final.logloss[1] = 3.75;
   compare();
   const fs::path file = options.candidates[0] / "tokens.safetensors";
@@ -258,7 +258,7 @@ TEST_CASE_METHOD(ExactPair, "Without a tokens file to trust, a mismatch names th
 }
 
 TEST_CASE_METHOD(ExactPair, "Another arithmetic, or none, gets the bands") {
-  actual.subject_loss[9] = 4;
+  actual.columns["subject_loss"][9] = 4;
   const int version = GENERATE(0, 2);
   candidate.context.numerics = version == 0 ? "native" : "exact";
   candidate.context.arithmetic = version;

@@ -12,7 +12,7 @@
 #include "data/npz.hpp"
 #include "diagnose/divergence.hpp"
 #include "drift/bands.hpp"
-#include "eval/journal.hpp"
+#include "engine/journal.hpp"
 #include "evidence/audit.hpp"
 #include "evidence/checksums.hpp"
 #include "pages/evaluation.hpp"
@@ -131,10 +131,19 @@ FuzzTarget recording_target() {
   return {{read_file(seed)}, parse};
 }
 
+/// Without its torn end.
+std::string released_journal() {
+  const std::string bytes =
+      read_file(fs::directory_iterator(project("tests/data/release-0.1.0/journal"))->path());
+  return bytes.substr(0, parse_journal(bytes).size);
+}
+
 void parse_entry(std::string_view bytes) {
   const std::optional<JournalEntry> entry = decode_entry(bytes);
   if (!entry) throw bad_input("It is no entry.");
-  expect(encode_entry(*entry) == bytes, "An entry is written as it was read");
+  const std::string written = encode_entry(*entry);
+  expect(written == bytes || written[0] != bytes[0],
+         "An entry is written as it was read, unless of format 1");
 }
 
 std::map<std::string, FuzzTarget> make_targets() {
@@ -178,13 +187,13 @@ std::map<std::string, FuzzTarget> make_targets() {
             throw bad_input("It lists other files.");
         }}},
       {"journal",
-       {{read_file(fs::directory_iterator(project("tests/data/journal"))->path())},
+       {{released_journal()},
         [](std::string_view bytes) {
           const JournalContent content = parse_journal(bytes);
           expect(content.size <= bytes.size(), "The sound part lies in the file");
           if (content.size < bytes.size()) throw bad_input("It is torn.");
         }}},
-      {"entry", {{encode_entry({"subject", 1, {{1}, {2}, {0.5, 1.5}}})}, parse_entry}},
+      {"entry", {{encode_entry({"subject", 1, {{1}, {{"kl", {0, 2}}, {"loss", {0.5, 1.5}}}}})}, parse_entry}},
   };
 }
 

@@ -20,8 +20,8 @@ TEST_CASE("for MPS, float64 scalars are narrowed and the device is retargeted") 
   torch::jit::Graph graph;
   const torch::jit::Value* scalar = graph.insertConstant(at::scalar_tensor(0.125, at::kDouble));
   const torch::jit::Value* device = graph.insertConstant(at::Device("cpu"));
-  CHECK(place_graph(graph, {Device::Kind::cpu}, Dtype::float32).empty());
-  CHECK(place_graph(graph, {Device::Kind::mps}, Dtype::float32).size() == 2);
+  CHECK(place_graph(graph, {Device::Kind::cpu}, Dtype::float32, 1).empty());
+  CHECK(place_graph(graph, {Device::Kind::mps}, Dtype::float32, 1).size() == 2);
   const at::Tensor narrowed = scalar->node()->t(c10::attr::value);
   CHECK((narrowed.scalar_type() == at::kFloat && narrowed.item<float>() == 0.125F));
   CHECK(device->node()->s(c10::attr::value) == "mps");
@@ -75,9 +75,9 @@ TEST_CASE("one window gives the same bits five times, with another shape between
       "config.json",
       R"({"model_type": "gpt2", "n_embd": 16, "n_head": 2, "n_layer": 1, "n_positions": 12, "vocab_size": 40})");
 
-  const Model model = load_model(open_model(folder.path(), {.tokenizer = "unused"}, {}), {.seq_len = 12});
+  Model model(open_model(folder.path(), {.tokenizer = "unused"}, {}), {.seq_len = 12});
   const std::vector<std::int32_t> ids = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8};
-  const std::vector<float> first = model.score({ids, ids, 12});
+  const Columns first = model.score({ids, ids, 12});
   for (int i = 0; i < 4; ++i) {
     CHECK(model.score({ids, ids, 4}) != first);
     CHECK(model.score({ids, ids, 12}) == first);

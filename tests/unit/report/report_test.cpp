@@ -16,8 +16,8 @@ TokenTable sample_tokens() {
   return {.seq_len = 3,
           .ids = {7, 50256, 2, 7, 4, 5},
           .scored = {0, 1, 1, 0, 1, 1},
-          .baseline_loss = {0, 1.5F, 2.5F, 0, 0.1F, 320.16F},
-          .subject_loss = {0, 1.25F, 2.75F, 0, 0.2F, 1e-30F}};
+          .columns = {{"baseline_loss", {0, 1.5F, 2.5F, 0, 0.1F, 320.16F}},
+                      {"subject_loss", {0, 1.25F, 2.75F, 0, 0.2F, 1e-30F}}}};
 }
 
 Field document_of(const Report& report) { return parse_json(report_json(report), "report.json"); }
@@ -108,7 +108,7 @@ TEST_CASE("A number that is not finite leaves the earlier report in place") {
     place = "baseline_logloss.1";
   }
   SECTION("in a token") {
-    tokens.subject_loss[1] = static_cast<float>(bad);
+    tokens.columns["subject_loss"][1] = static_cast<float>(bad);
     place = "token's loss";
   }
   check_error(Status::run_failed, {place}, [&] { write_report(folder.path(), report, tokens, ""); });

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+/// One value for each of some tokens. A yes or no is 1 or 0.
+using Column = std::vector<float>;
+
+inline bool is_finite(const Column& column) {
+  return std::ranges::all_of(column, [](float value) { return std::isfinite(value); });
+}
+
+/// Columns over the same tokens, by name. Scoring makes them, and the journal, the ranks' messages, the token
+/// file and a replay carry them without knowing which there are.
+using Columns = std::map<std::string, Column, std::less<>>;
+
+/// The negative log-probability of the token, in nats.
+inline constexpr const char* kLoss = "loss";
+
+}  // namespace lockstep

@@ -1,0 +1,123 @@
+#include "lockstep/perplexity.hpp"
+
+#include "core/digest.hpp"
+#include "core/names.hpp"
+#include "engine/protocols.hpp"
+#include "engine/score.hpp"
+#include "report/conditions.hpp"
+#include "statistics/bootstrap.hpp"
+#include "statistics/statistics.hpp"
+
+namespace lockstep {
+namespace {
+
+/// A TorchScript file may have one shape baked in, so only a built-in model has its batches cut to size.
+Batching batching_for(const ModelSource& model, const WindowPlan& plan, const Observer& observer) {
+  if (model.blueprint) return Batching::fitted;
+  std::int64_t tokens = 0;
+  for (const Window& window : plan.windows) tokens += window.length;
+  const std::int64_t positions = std::ssize(plan.windows) * plan.rules.seq_len;
+  if (2 * tokens < positions) {
+    observer.note(
+        fmt::format("A TorchScript file is given one shape only, so {}% of the work is on padding. A lower "
+                    "--seq-len cuts that.",
+                    100 * (positions - tokens) / positions));
+  }
+  return Batching::uniform;
+}
+
+/// The windows digest does not say which tokens are scored, and protocols differ in just that.
+Properties perplexity_conditions(const PerplexityOptions& options, const ModelSource& model,
+                                 const WindowPlan& plan, const Runner& runner) {
+  Properties conditions =
+      work_conditions({.version = LOCKSTEP_VERSION,
+                       .subject = {.weights_digest = model.weights_digest},
+                       .dataset = {.seq_len = plan.rules.seq_len, .windows_digest = plan_digest(plan)},
+                       .context = runner.context(),
+                       .determinism = runner.determinism()});
+  conditions["--protocol"] = name_of(options.protocol);
+  conditions["the scored tokens"] = sha256(bytes_of(plan.token_counts()));
+  return conditions;
+}
+
+/// Removes the folders that were made for a journal, once they are empty again.
+class BorrowedFolder {
+ public:
+  explicit BorrowedFolder(const fs::path& folder) {
+    for (fs::path path = folder; !path.empty() && !is_there(path); path = path.parent_path())
+      absent_.push_back(path);
+  }
+  BorrowedFolder(const BorrowedFolder&) = delete;
+  BorrowedFolder& operator=(const BorrowedFolder&) = delete;
+  ~BorrowedFolder() {
+    std::error_code not_empty;
+    for (const fs::path& path : absent_) {
+      if (is_folder(path)) fs::remove(path, not_empty);
+    }
+  }
+
+ private:
+  std::vector<fs::path> absent_;
+};
+
+PerplexityResult measure(const PerplexityOptions& options, const Job& job) {
+  const Observer& observer = job.observer;
+  const Config config = resolve_config(options, observer);
+  Runner runner(options.execution, config.threads, config.seed, job.local_observer,
+                job.team.launch().local_rank);
+  Inputs inputs = open_inputs({options.model}, config, options.data.tokenizer,
+                              options.execution.allow_network, job.local_observer);
+  const bool has_length = options.seq_len || options.preset;
+  const ProtocolPlan planned = plan_protocol(
+      options, has_length ? std::optional(config.seq_len) : std::nullopt, inputs, config.threads, observer);
+  const WindowPlan& plan = planned.plan;
+
+  const ModelRun model{inputs.models.front(), options.execution.dtype};
+  runner.fit(plan, {model});
+  Work work{.plan = plan,
+            .models = {{model, "model", options.model}},
+            .batching = batching_for(model.source, plan, observer),
+            .conditions = perplexity_conditions(options, model.source, plan, runner),
+            .needs_journal = false};
+  if (options.out && job.team.leads()) work.journal_folder = *options.out / "journal";
+  const BorrowedFolder folder(work.journal_folder.value_or(""));
+  const Outcome outcome = score(work, runner, job);
+  // Until rank 0 has all it needs, the others must be there to hear of a failure.
+  job.team.broadcast("done", "");
+  if (!job.team.leads()) return {.rank = job.team.rank()};
+  outcome.discard_journal();
+
+  const Scores& scores = outcome.scores.front();
+  const Column& losses = scores.columns.at(kLoss);
+  const std::vector<std::int64_t> counts = plan.token_counts();
+  const SetScores set = summarise(losses, counts, options.model);
+  PerplexityResult result{.perplexity = set.perplexity,
+                          .mean_loss = weighted_mean(set.logloss, counts),
+                          .standard_error = window_standard_error(set, counts),
+                          .token_standard_error = token_standard_error(losses, set.perplexity),
+                          .losses_digest = sha256(bytes_of(losses)),
+                          .weights_digest = model.source.weights_digest,
+                          .scored_tokens = std::ssize(losses),
+                          .corpus_tokens = planned.size.tokens,
+                          .windows = std::ssize(plan.windows),
+                          .seq_len = planned.seq_len,
+                          .stride = planned.stride,
+                          .start_token = planned.start_token,
+                          .device = runner.device().name(),
+                          .batch_size = runner.batch_size(),
+                          .determinism = runner.determinism(scores.proofs).level};
+  if (planned.size.bytes > 0)
+    result.text = text_measures(result.mean_loss, result.scored_tokens, planned.size);
+  return result;
+}
+
+}  // namespace
+
+PerplexityResult measure_perplexity(const PerplexityOptions& options, const Observer& observer) {
+  PerplexityResult result;
+  run_job(options.join_ranks, options.rank_timeout, observer,
+          [&](const Job& job) { result = measure(options, job); });
+  return result;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,203 @@
+#include "engine/replay.hpp"
+
+#include <cmath>
+
+#include "config/config.hpp"
+#include "core/error.hpp"
+#include "core/escape.hpp"
+#include "core/names.hpp"
+#include "core/random.hpp"
+#include "core/text.hpp"
+#include "drift/bands.hpp"
+#include "engine/score.hpp"
+#include "evidence/plan_table.hpp"
+#include "exact/backend.hpp"
+#include "report/tokens.hpp"
+#include "statistics/bootstrap.hpp"
+#include "statistics/spread.hpp"
+
+namespace lockstep {
+namespace {
+
+Replay choose_windows(std::int64_t total, const ReplayRequest& request) {
+  const std::int64_t count = std::min(request.options.replay.value_or(total), total);
+  Replay replay{.seed = request.seed, .windows = draw(total, count, request.seed), .total_windows = total};
+  std::ranges::sort(replay.windows);
+  // In doubles, 0.07 of 100 is a little over 7.
+  const double forged = std::ceil(request.options.forged_share * static_cast<double>(total) * (1 - 1e-12));
+  replay.forged_windows = static_cast<std::int64_t>(forged);
+  double missed = 1;
+  for (std::int64_t i = 0; i < count; ++i)
+    missed *= std::max(static_cast<double>(total - i) - forged, 0.0) / static_cast<double>(total - i);
+  replay.chance = 1 - missed;
+  return replay;
+}
+
+std::optional<Dtype> own_dtype(const ModelRecord& record) {
+  return record.dtype.empty() ? std::nullopt : std::optional(value_named<Dtype>(kDtypeNames, record.dtype));
+}
+
+/// Whether a subject may be the baseline's own file, changed by a flag.
+bool is_variant(const ModelRecord& record) { return !record.dtype.empty() || !record.rounding.empty(); }
+
+/// Float32's tight bands hold each token. A narrower type is too noisy for that, and gets the defaults.
+Band band_for(const Report& report, Dtype dtype, const Device& device, const VerifyOptions& options) {
+  const bool precise = (dtype == Dtype::float32 || dtype == Dtype::float64) && !report.context.tf32;
+  const Bands bands(options.tolerance, options.bands || !precise ? options.bands : fs::path("fp32"));
+  // The band is that of whichever side is not a CPU.
+  return bands.of({"the replay", device.kind == Device::Kind::cpu ? report.context.device : device.name()});
+}
+
+/// One stored column on the replayed windows, beside the same as it was scored here.
+class Rescored {
+ public:
+  Rescored(const TokenTable& stored, const TokenTable& again, const std::string& column, const Replay& replay)
+      : windows_(replay.windows),
+        total_windows_(replay.total_windows),
+        length_(stored.seq_len),
+        again_(again[column]) {
+    for (const std::int64_t window : windows_)
+      std::copy_n(&stored[column][window * length_], length_, std::back_inserter(stored_));
+    spread_ = spread_between(again, stored_, again_);
+  }
+
+  Finding to_the_bit(const std::string& name) const {
+    const std::string tokens = counted(spread_.tokens, "token");
+    if (spread_.unequal == 0) return {name, true, fmt::format("all {} have the same bits", tokens)};
+    return {name, false,
+            fmt::format("the bits differ in {} of {}, first in {}", with_commas(spread_.unequal), tokens,
+                        place(spread_.first_unequal_at))};
+  }
+
+  Finding within(const Band& band, const std::string& name) const {
+    const size_t worst = spread_.worst_window();
+    Faults faults;
+    std::vector<std::string> held;
+    const auto hold = [&](std::string_view key, double drift, std::optional<double> width,
+                          const std::string& where) {
+      if (!width) return;
+      const std::string text = fmt::format("{} {:.2g} against a band of {:.2g} nats", key, drift, *width);
+      drift <= *width ? held.push_back(text) : faults.push_back(text + where);
+    };
+    hold("token", spread_.largest, band.token, ", in " + place(spread_.largest_at));
+    // The mean of a sample is noisier than that of all the windows. For small drift, nats are relative
+    // perplexity.
+    const double sampling =
+        std::sqrt(static_cast<double>(total_windows_) / static_cast<double>(windows_.size()));
+    hold("mean", std::abs(weighted_mean(spread_.windows, spread_.token_counts)), band.perplexity * sampling,
+         "");
+    hold("token_rms", spread_.rms, band.token_rms, "");
+    hold("window", std::abs(spread_.windows[worst]), band.window,
+         fmt::format(", in window {}", windows_[worst]));
+    return finding(name, faults, fmt::format("{}", fmt::join(held, "; ")));
+  }
+
+ private:
+  std::string place(size_t at) const {
+    return fmt::format("window {} at token {}: a loss of {} in the report and {} here",
+                       windows_[at / length_], at % length_, stored_[at], again_[at]);
+  }
+
+  const std::vector<std::int64_t>& windows_;
+  std::int64_t total_windows_;
+  std::int64_t length_;
+  Column stored_;
+  const Column& again_;
+  Spread spread_;
+};
+
+/// The reviewer's baseline and subject, rounded as the report's were.
+using Sources = std::map<std::string_view, ModelSource>;
+
+Sources sources_for(const Report& report, const ReplayRequest& request) {
+  Sources sources;
+  for (const Role& role : kRoles) {
+    const std::string& rounding = (report.*role.record).rounding;
+    sources[role.name] =
+        with_rounding(role.record == &Report::baseline ? request.baseline : request.subject,
+                      rounding.empty() ? std::nullopt : std::optional(parse_rounding(rounding)), report.seed);
+  }
+  return sources;
+}
+
+Finding check_weights(const Report& report, const Sources& sources) {
+  Faults faults;
+  for (const Role& role : kRoles) {
+    const ModelRecord& record = report.*role.record;
+    const ModelRecord given = describe_model(sources.at(role.name), own_dtype(record));
+    if (given.weights_digest == record.weights_digest) continue;
+    faults.push_back(fmt::format("{} has the digest {:.16}, and the report's {} ({}) has {:.16}", given.id,
+                                 given.weights_digest, role.name, record.id, record.weights_digest));
+  }
+  return finding("weights", faults, "the given models are the report's");
+}
+
+ExecutionOptions execution_for(const Report& report, ExecutionOptions options) {
+  const bool exact = report.context.numerics == name_of(Numerics::exact);
+  if (exact && report.context.arithmetic != exact::kArithmeticVersion) {
+    throw bad_input(
+        "The report has version {} of the exact arithmetic, and this Lockstep has {}. Upgrade it to replay.",
+        report.context.arithmetic, exact::kArithmeticVersion);
+  }
+  options.numerics = exact ? Numerics::exact : Numerics::native;
+  options.dtype = value_named<Dtype>(kDtypeNames, report.context.dtype);
+  options.allow_tf32 = false;
+  check_execution(options);
+  return options;
+}
+
+}  // namespace
+
+void replay(const Audit& audit, const ReplayRequest& request, const Observer& observer,
+            VerifiedReport& verified) {
+  const Report& report = audit.report;
+  if (audit.table.ids.empty())
+    throw bad_input("{} holds no text. To replay it, give its corpus as --data.", printable(verified.path));
+  const bool one_model = request.options.baseline.empty() || request.options.subject.empty();
+  if (one_model && report.baseline.weights_digest != report.subject.weights_digest &&
+      !is_variant(report.subject))
+    throw bad_input("{} compares two models. Pass both --baseline and --subject.", printable(verified.path));
+  const Sources sources = sources_for(report, request);
+  verified.checks.push_back(check_weights(report, sources));
+  if (!verified.checks.back().passed) return;
+
+  const ExecutionOptions execution = execution_for(report, request.options.execution);
+  Runner runner(execution, request.threads, report.seed, observer);
+  Replay& replay =
+      verified.replay.emplace(choose_windows(std::ssize(audit.table.ids) / audit.table.seq_len, request));
+  replay.device = runner.device().name();
+  replay.bit_for_bit = execution.numerics == Numerics::exact;
+  const WindowPlan plan = plan_of_rows(audit.table, replay.windows);
+  const auto run_of = [&](const Role& role) {
+    return ModelRun{sources.at(role.name), own_dtype(report.*role.record).value_or(execution.dtype)};
+  };
+  runner.fit(plan, {run_of(kRoles.front()), run_of(kRoles.back())});
+
+  const auto band_of = [&](const Role& role) {
+    return replay.bit_for_bit ? Band()
+                              : band_for(report, run_of(role).dtype, runner.device(), request.options);
+  };
+  Work work{.plan = plan};
+  for (const Role& role : kRoles) {
+    band_of(role);  // One that is lacking shows before the scoring.
+    if (work.models.empty() || report.subject.weights_digest != report.baseline.weights_digest)
+      work.models.push_back(entrant(run_of(role), role.name));
+  }
+  Team alone;
+  const Outcome outcome = score(work, runner, {alone, observer, observer});
+  const TokenTable again = table_of_plan(plan, {{kBaselineLoss, outcome.scores.front().columns.at(kLoss)},
+                                                {kSubjectLoss, outcome.scores.back().columns.at(kLoss)}});
+  for (const Role& role : kRoles) {
+    const Rescored rescored(audit.table, again, role.losses, replay);
+    const std::string name = fmt::format("{}_replay", role.name);
+    verified.checks.push_back(replay.bit_for_bit ? rescored.to_the_bit(name)
+                                                 : rescored.within(band_of(role), name));
+  }
+  if (replay.bit_for_bit) return;
+  verified.notices.push_back(fmt::format(
+      "A replay cannot see a forgery inside its bands. By default those follow from the report's own claim "
+      "of {} on {}.",
+      precision_of(report), report.context.device));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,138 @@
+#include "engine/runner.hpp"
+
+#include <algorithm>
+
+#include "core/digest.hpp"
+#include "core/error.hpp"
+#include "core/names.hpp"
+#include "lowering/backend_choice.hpp"
+#include "runtime/determinism.hpp"
+#include "runtime/environment.hpp"
+#include "runtime/platform.hpp"
+#include "tokenizer/tokenizer.hpp"
+
+namespace lockstep {
+
+ModelRecord describe_model(const ModelSource& source, std::optional<Dtype> own_dtype) {
+  ModelRecord record{.id = source.id,
+                     .revision = source.revision,
+                     .architecture = source.architecture(),
+                     .weights_digest = source.weights_digest};
+  if (source.rounding) record.rounding = name_of(*source.rounding);
+  if (own_dtype) {
+    record.dtype = name_of(*own_dtype);
+    record.weights_digest = sha256(source.weights_digest + " as " + record.dtype);
+  }
+  return record;
+}
+
+Runner::Runner(ExecutionOptions options, int threads, std::int64_t seed, const Observer& observer,
+               int local_rank)
+    : options_(std::move(options)), observer_(observer) {
+  // The exact kernels have threads of their own, and LibTorch is left to move data.
+  const int torch_threads = is_exact() ? 1 : threads;
+  Device device = configure_determinism(options_.device, torch_threads, seed, observer_, local_rank);
+  if (is_exact() && device.kind == Device::Kind::mps) {
+    observer_.note("Exact numerics do not run on MPS, so --device auto is the CPU.");
+    device = {Device::Kind::cpu};
+  }
+  if (options_.allow_tf32) options_.assurance = Assurance::off;
+  model_options_ = {.device = device, .numerics = options_.numerics, .threads = threads};
+  determinism_ = {.level = "strict",
+                  .threads = is_exact() ? threads : effective_threads(),
+                  .env = recorded_environment(),
+                  .torch = read_settings()};
+  admit(prove_settings(torch_threads));
+  if (is_exact()) {
+    exact_path_ = exact_path(device);
+  } else {
+    admit(options_.allow_tf32 ? switch_tf32_on() : prove_full_precision(device));
+  }
+  timings_.mark("configure");
+}
+
+void Runner::fit(const WindowPlan& plan, const std::vector<ModelRun>& models) {
+  model_options_.seq_len = plan.rules.width();
+  model_options_.largest_id = plan.largest_id();
+
+  const std::int64_t windows = std::ssize(plan.windows);
+  std::int64_t usual = windows;
+  for (const ModelRun& model : models) {
+    usual = std::min(usual, default_batch_size(model.source, options_for(model)));
+  }
+  model_options_.batch_size = options_.batch_size.value_or(usual);
+  // A built-in model is never given more windows than there are. A trace may need its batch filled up.
+  if (std::ranges::all_of(models, [](const ModelRun& model) { return model.source.blueprint.has_value(); })) {
+    model_options_.batch_size = std::min(model_options_.batch_size, windows);
+  }
+  for (const ModelRun& model : models) check_fit(model.source, options_for(model));
+}
+
+Model Runner::load(const ModelRun& model, std::optional<Tap> tap) const {
+  ModelOptions options = options_for(model);
+  options.tap = std::move(tap);
+  return {model.source, options};
+}
+
+RunContext Runner::context() const {
+  RunContext context{.device = device().name(),
+                     .numerics = name_of(options_.numerics),
+                     .arithmetic = is_exact() ? exact::kArithmeticVersion : 0,
+                     .dtype = name_of(options_.dtype),
+                     .tf32 = options_.allow_tf32,
+                     .batch_size = batch_size(),
+                     .assurance = name_of(options_.assurance),
+                     .execution_mode = "host",
+                     .platform = describe_platform(device())};
+  context.platform.merge(tokenizer_libraries());
+  if (is_exact()) context.platform["exact_kernels"] = exact_path_;
+  return context;
+}
+
+ModelOptions Runner::options_for(const ModelRun& model) const {
+  ModelOptions options = model_options_;
+  options.dtype = model.dtype;
+  return options;
+}
+
+Proof Runner::switch_tf32_on() {
+  if (device().kind != Device::Kind::cuda)
+    throw bad_input("--allow-tf32 needs a CUDA device, and this run is on {}.", device().name());
+  allow_tf32();
+  determinism_.torch = read_settings();
+  Proof proof = prove_full_precision(device());
+  if (proof.held) {
+    throw run_failed(
+        "--allow-tf32 has no effect on {}. TF32 needs compute capability 8.0, and NVIDIA_TF32_OVERRIDE "
+        "unset.",
+        device().name());
+  }
+  return proof;
+}
+
+void Runner::admit(const Proof& proof) {
+  require(proof, "tolerance");
+  determinism_.proofs.push_back(proof);
+  if (!proof.held) determinism_.level = "tolerance";
+}
+
+DeterminismRecord Runner::determinism(const std::vector<Proof>& repeats) const {
+  DeterminismRecord record = determinism_;
+  for (const Proof& proof : repeats) {
+    record.proofs.push_back(proof);
+    if (!proof.held) record.level = "off";
+  }
+  return record;
+}
+
+void Runner::require(const Proof& proof, const std::string& level) const {
+  if (proof.held) return;
+  const std::string failure = fmt::format("The determinism proof \"{}\" failed on {}: {}.", proof.name,
+                                          device().name(), proof.detail);
+  if (options_.assurance == Assurance::strict) {
+    throw run_failed("{} With --assurance off the run goes on, and its result says so.", failure);
+  }
+  observer_.note(fmt::format("{} The determinism level is \"{}\".", failure, level));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "data/plan.hpp"
+#include "engine/timings.hpp"
+#include "lockstep/options.hpp"
+#include "model/model.hpp"
+#include "report/report.hpp"
+
+namespace lockstep {
+
+/// A model and the type that it is to compute in.
+struct ModelRun {
+  const ModelSource& source;
+  Dtype dtype;
+};
+
+/// What is known of a model before it is scored. `own_dtype` is one that was asked for it alone.
+ModelRecord describe_model(const ModelSource& source, std::optional<Dtype> own_dtype);
+
+/// This process's device, made deterministic and proved so, and the models that are loaded on to it.
+class Runner {
+ public:
+  /// Makes the process deterministic, opens the device, and proves both.
+  Runner(ExecutionOptions options, int threads, std::int64_t seed, const Observer& observer,
+         int local_rank = 0);
+
+  /// Chooses the one batch size for all of `models`, and refuses a plan that does not fit one of them.
+  void fit(const WindowPlan& plan, const std::vector<ModelRun>& models);
+
+  /// Call fit() first.
+  Model load(const ModelRun& model, std::optional<Tap> tap = std::nullopt) const;
+
+  /// A proof that failed ends the run, or gives a notice that the level is now `level`.
+  void require(const Proof& proof, const std::string& level) const;
+  /// The record of the set-up, with the proofs that models repeated themselves.
+  DeterminismRecord determinism(const std::vector<Proof>& repeats = {}) const;
+
+  bool is_exact() const { return options_.numerics == Numerics::exact; }
+  const Device& device() const { return model_options_.device; }
+  std::int64_t batch_size() const { return model_options_.batch_size; }
+  RunContext context() const;
+  Timings& timings() { return timings_; }
+
+ private:
+  ModelOptions options_for(const ModelRun& model) const;
+  /// Returns the proof of full precision, which must then fail.
+  Proof switch_tf32_on();
+  /// Records a proof of the set-up.
+  void admit(const Proof& proof);
+
+  ExecutionOptions options_;
+  const Observer& observer_;
+  Timings timings_;
+  ModelOptions model_options_;
+  DeterminismRecord determinism_;
+  std::string exact_path_;
+};
+
+}  // namespace lockstep

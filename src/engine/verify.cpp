@@ -1,0 +1,142 @@
+#include <random>
+
+#include "core/digest.hpp"
+#include "core/escape.hpp"
+#include "core/limits.hpp"
+#include "drift/bands.hpp"
+#include "engine/inputs.hpp"
+#include "engine/replay.hpp"
+#include "engine/runner.hpp"
+#include "evidence/open_pack.hpp"
+#include "model/torch_errors.hpp"
+#include "report/format.hpp"
+#include "report/read.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Holds reports to what the reviewer brought: a corpus, a tokenizer and models. Nothing that a report names
+/// is opened or downloaded, since a model can be a program.
+class Reviewer {
+ public:
+  Reviewer(const VerifyOptions& options, const Config& config, const Observer& observer)
+      : options_(options), config_(config), observer_(observer) {
+    std::random_device entropy;
+    seed_ = options.seed.value_or(std::uniform_int_distribution<std::int64_t>(0, kLargestSeed)(entropy));
+    std::optional<Corpus> corpus;
+    if (has_corpus())
+      corpus.emplace(CorpusOptions{config.corpus, config.text_field, options.execution.allow_network},
+                     observer);
+    open_models(corpus && !corpus->holds_ids());
+    if (corpus) tokens_ = tokenize_corpus(*corpus, tokenizer_, config.threads);
+  }
+
+  VerifiedReport review(PackedReport& packed) {
+    Audit& audit = packed.audit;
+    VerifiedReport verified{.path = packed.path, .checks = audit.checks};
+    if (!all_passed(verified.checks)) return verified;
+    verified.notices = caveats_of(audit.report);
+
+    if (tokenizer_) verified.checks.push_back(check_tokenizer(audit, *tokenizer_));
+    if (!has_corpus()) {
+      verified.notices.emplace_back(
+          audit.table.ids.empty() ? "It holds no text, so its windows digest is unchecked. --data checks it."
+                                  : "Whether its windows are the corpus's is unchecked. --data checks that.");
+    } else if (all_passed(verified.checks)) {
+      verified.checks.push_back(check_corpus(without_start(tokens_, audit.report.dataset.bos), audit));
+    }
+    if (!options_.replay) {
+      verified.notices.emplace_back("Whether the models give its losses is unchecked. --replay checks that.");
+    } else if (all_passed(verified.checks)) {
+      replay(audit, {options_, models_.front(), models_.back(), seed_, config_.threads}, observer_, verified);
+    }
+    verified.passed = all_passed(verified.checks);
+    return verified;
+  }
+
+ private:
+  bool has_corpus() const { return !config_.corpus.empty(); }
+
+  void open_models(bool has_text) {
+    const fs::path& tokenizer = options_.data.tokenizer;
+    const bool from_model = has_text && tokenizer.empty();
+    for (const std::string& id : {options_.baseline, options_.subject}) {
+      if (id.empty() || (!models_.empty() && models_.back().id == id)) continue;
+      models_.push_back(open_model(id,
+                                   {.allow_network = options_.execution.allow_network,
+                                    .threads = config_.threads,
+                                    .needs_tokenizer = from_model},
+                                   observer_));
+    }
+    if (!tokenizer.empty()) {
+      tokenizer_.emplace(read_json(tokenizer_file(tokenizer)));
+    } else if (from_model) {
+      if (models_.empty())
+        throw bad_input("--data needs a tokenizer. Pass --tokenizer, or a model as --baseline.");
+      tokenizer_.emplace(models_.front().read_tokenizer());
+    }
+  }
+
+  static Finding check_tokenizer(const Audit& audit, const Tokenizer& tokenizer) {
+    const DatasetRecord& data = audit.report.dataset;
+    // A report made from ready ids names no tokenizer.
+    const bool named = data.tokenizer_digest != no_tokenizer_digest();
+    Faults faults;
+    if (named && data.tokenizer_digest != tokenizer.digest()) {
+      faults.push_back(fmt::format("it has the digest {:.16}, and meta.tokenizer_hash is {:.16}",
+                                   tokenizer.digest(), data.tokenizer_digest));
+    } else if (named && data.bos != tokenizer.bos()) {
+      faults.emplace_back("lockstep.policy.windows.bos is not the one that it asks for");
+    } else if (!audit.table.spellings.empty() &&
+               audit.table.spellings != tokenizer.spellings(audit.table.ids)) {
+      faults.push_back(fmt::format("{} spells the tokens otherwise", kSpellingsFileName));
+    }
+    return finding("tokenizer", faults, named ? "it is the report's" : "the report names none");
+  }
+
+  const VerifyOptions& options_;
+  const Config& config_;
+  const Observer& observer_;
+  std::int64_t seed_ = 0;
+  std::vector<ModelSource> models_;
+  std::optional<Tokenizer> tokenizer_;
+  std::vector<std::int32_t> tokens_;  ///< The corpus's.
+};
+
+VerifyResult run(const VerifyOptions& options, const Observer& observer) {
+  const Config config = resolve_config(options);
+  [[maybe_unused]] const Bands refused_early(options.tolerance, options.bands);
+  VerifyResult result;
+  std::vector<PackedReport> reports;
+  if (looks_like_pack(options.path)) {
+    OpenedPack opened = open_pack(options);
+    result.pack = std::move(opened.verified);
+    reports = std::move(opened.reports);
+  } else if (options.public_key) {
+    throw bad_input("{} is not a pack, so it has no signature for --public-key to check.",
+                    printable(options.path.string()));
+  } else {
+    reports.push_back({options.path.string(), audit_report(options.path)});
+  }
+
+  if ((options.bands || options.tolerance) && !options.replay && reports.size() == 1)
+    throw bad_input(
+        "Bands would not be used: one report has no drift. Add --replay, or run `lockstep drift`.");
+  if (!reports.empty()) {
+    Reviewer reviewer(options, config, observer);
+    for (PackedReport& report : reports) result.reports.push_back(reviewer.review(report));
+  }
+  result.passed = std::ranges::all_of(result.reports, &VerifiedReport::passed) &&
+                  (!result.pack || all_passed(result.pack->checks));
+  return result;
+}
+
+}  // namespace
+
+VerifyResult verify(const VerifyOptions& options, const Observer& observer) {
+  VerifyResult result;
+  translate_errors([&] { result = run(options, observer); });
+  return result;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,46 @@
+#include "lowering/deferred.hpp"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+
+namespace lockstep {
+namespace {
+
+void delete_weight(void* weight) { delete static_cast<Weight*>(weight); }
+
+const Weight* weight_of(const at::Tensor& tensor) {
+  return tensor.is_meta() ? tensor.storage().data_ptr().cast_context<Weight>(delete_weight) : nullptr;
+}
+
+/// Its pages are given back when the view goes.
+at::Tensor view_of(const StoredTensor& stored) {
+  static const std::map<std::string, at::ScalarType> types = {
+      {"F32", at::kFloat}, {"F16", at::kHalf}, {"BF16", at::kBFloat16}, {"F64", at::kDouble}};
+  const auto release = [file = stored.file, bytes = stored.bytes](void*) { file->release(bytes); };
+  return at::from_blob(const_cast<char*>(stored.bytes.data()), stored.shape, release, types.at(stored.dtype));
+}
+
+}  // namespace
+
+at::Tensor defer(const Weight& weight) {
+  if (const StoredTensor* stored = weight.plain()) return view_of(*stored);
+  at::Tensor tensor = at::empty(weight.shape(), at::dtype(at::kFloat).device(at::kMeta));
+  tensor.storage().set_data_ptr_noswap({nullptr, new Weight(weight), delete_weight, at::kMeta});
+  return tensor;
+}
+
+at::Tensor realise(const at::Tensor& tensor, int threads) {
+  const Weight* weight = weight_of(tensor);
+  if (weight == nullptr) return tensor;
+  const at::Tensor values = at::empty(weight->shape(), at::kFloat);
+  weight->read_all({values.data_ptr<float>(), static_cast<size_t>(values.numel())}, threads);
+  return values.as_strided(tensor.sizes(), tensor.strides(), tensor.storage_offset());
+}
+
+TensorKey key_of(const at::Tensor& tensor) {
+  const Weight* weight = weight_of(tensor);
+  return {weight != nullptr ? weight->identity() : tensor.storage().data(), tensor.storage_offset(),
+          tensor.sizes().vec(), tensor.strides().vec()};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "weights/weight.hpp"
+
+/// How a Weight stands in a graph until its values are needed. A plain one is a view of its mapped file. Any
+/// other is a tensor on LibTorch's meta device, which has a shape and no memory, and carries the Weight.
+/// Either can be transposed or picked from a list without reading it.
+namespace lockstep {
+
+at::Tensor defer(const Weight& weight);
+
+/// The values of a tensor from defer(), or of a view of one, on the host. Any other tensor is its own values.
+at::Tensor realise(const at::Tensor& tensor, int threads);
+
+/// Equal for two tensors that are one, such as an embedding and the head that is tied to it.
+using TensorKey = std::tuple<const void*, std::int64_t, std::vector<std::int64_t>, std::vector<std::int64_t>>;
+TensorKey key_of(const at::Tensor& tensor);
+
+}  // namespace lockstep

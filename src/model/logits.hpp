@@ -1,0 +1,32 @@
+#pragma once
+
+#include <ATen/core/ivalue.h>
+
+#include <memory>
+#include <optional>
+
+#include "core/columns.hpp"
+#include "lowering/lower.hpp"
+
+namespace lockstep {
+
+/// A batch's logits, and the columns that follow from them. A lowered graph stops short of its last product,
+/// so exact logits need never be in memory together.
+class Logits {
+ public:
+  /// `result` is what a graph returned, and `exact` its operators if it was lowered.
+  Logits(const c10::IValue& result, std::shared_ptr<lowering::Operators> exact);
+
+  /// [windows, tokens, vocabulary], unless the model is not what it claims to be.
+  std::vector<std::int64_t> shape() const;
+
+  /// The loss of each row's target.
+  Column losses(const at::Tensor& targets) const;
+
+ private:
+  at::Tensor values_;  ///< The logits, or else the rows that enter `head_`.
+  std::optional<lowering::Head> head_;
+  std::shared_ptr<lowering::Operators> exact_;
+};
+
+}  // namespace lockstep

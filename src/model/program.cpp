@@ -1,0 +1,123 @@
+#include "model/program.hpp"
+
+#include <ATen/ops/from_blob.h>
+#include <c10/core/DeviceGuard.h>
+#include <c10/core/InferenceMode.h>
+#include <torch/csrc/jit/ir/ir.h>
+
+#include "core/names.hpp"
+#include "core/text.hpp"
+#include "exact/float_mode.hpp"
+#include "model/graph.hpp"
+#include "model/placement.hpp"
+#include "model/taps.hpp"
+#include "model/torch_errors.hpp"
+#include "model/trace_guard.hpp"
+
+namespace lockstep {
+namespace {
+
+bool is_refusal(const std::exception& error) { return torch_message(error).starts_with(kExactRefusal); }
+
+Error refusal(const std::string& id, const std::exception& error) {
+  return bad_input("{}: {} Use --numerics native, or see the operators in docs/exact.md.", id,
+                   torch_message(error));
+}
+
+void require_unchanged(const std::vector<std::shared_ptr<const MappedFile>>& files) {
+  for (const auto& file : files) file->require_unchanged();
+}
+
+}  // namespace
+
+Program::Program(const ModelSource& source, const ModelOptions& options)
+    : id_(source.id), is_file_(!source.blueprint), options_(options) {
+  if (source.blueprint && options.device.kind == Device::Kind::cpu) mapped_ = source.files;
+  require_unchanged(source.files);
+  try {
+    load(source);
+  } catch (const Error& error) {
+    if (is_refusal(error)) throw refusal(id_, error);
+    throw;
+  } catch (const std::exception& error) {
+    const std::string device = options.device.name();
+    if (is_out_of_memory(error)) {
+      throw run_failed(
+          "The weights of {} do not fit in the memory of {}. Use a smaller --dtype, or another --device.",
+          id_, device);
+    }
+    throw Error(is_device_fault(error) ? Status::run_failed : Status::bad_input,
+                fmt::format("Cannot load {} on {}: {}", id_, device, torch_message(error)));
+  }
+  require_unchanged(source.files);
+}
+
+void Program::load(const ModelSource& source) {
+  const exact::StandardFloatMode float_mode;
+  const bool is_exact = options_.numerics == Numerics::exact;
+  graph_ = load_graph(source, !is_exact && options_.device.kind == Device::Kind::cuda);
+  tables_ = embedding_sizes(*graph_);
+  if (is_file_ && !tables_.empty()) check_vocabulary(id_, *tables_.rbegin(), options_);
+  if (options_.tap) insert_taps(*graph_, *options_.tap);
+  if (is_exact) exact_ = lower_to_exact(graph_, options_.device, options_.threads);
+  adaptations_ = place_graph(*graph_, options_.device, options_.dtype, options_.threads);
+  code_ = torch::jit::Code(graph_, "forward");
+}
+
+void Program::attempt(const Batch& batch, const std::function<void()>& work) const {
+  require_unchanged(mapped_);
+  try {
+    const c10::InferenceMode inference;
+    const exact::StandardFloatMode float_mode;
+    const c10::DeviceGuard current(at::Device(options_.device.name()));
+    work();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw explain(error, batch);
+  }
+  require_unchanged(mapped_);
+}
+
+Logits Program::predict(const Batch& batch) const {
+  torch::jit::Stack stack = {on_device(batch.ids).view({batch.rows(), batch.seq_len})};
+  torch::jit::InterpreterState(code_).run(stack);
+  Logits logits(stack.back(), exact_);
+  check_shape(logits.shape(), {batch.rows(), batch.seq_len});
+  return logits;
+}
+
+at::Tensor Program::on_device(std::span<const std::int32_t> tokens) const {
+  return at::from_blob(const_cast<std::int32_t*>(tokens.data()), {std::ssize(tokens)}, at::kInt)
+      .to(at::kLong)
+      .to(at::Device(options_.device.name()));
+}
+
+void Program::check_shape(at::IntArrayRef logits, at::IntArrayRef ids) const {
+  if (logits.size() != 3 || logits.slice(0, 2) != ids) {
+    throw bad_input("{} returns the shape {} for ids of the shape {}, not a row of logits for each token. {}",
+                    id_, c10::str(logits), c10::str(ids), kBakedShapeAdvice);
+  }
+  if (logits[2] <= options_.largest_id || (!tables_.empty() && !tables_.contains(logits[2]))) {
+    throw bad_input(
+        "{} returns {} values for each token, which is not the size of its vocabulary: they look like "
+        "hidden states, not logits. Export the model with its language-model head.",
+        id_, logits[2]);
+  }
+}
+
+Error Program::explain(const std::exception& error, const Batch& batch) const {
+  const std::string device = options_.device.name();
+  if (is_out_of_memory(error)) {
+    return run_failed("{} ran out of memory on {} with {} of {} tokens in a batch. Lower {}--seq-len.", id_,
+                      device, counted(batch.rows(), "window"), batch.seq_len,
+                      batch.rows() > 1 ? "--batch-size or " : "");
+  }
+  if (is_refusal(error)) return refusal(id_, error);
+  if (!is_file_ || is_device_fault(error))
+    return run_failed("{} failed on {}: {}", id_, device, torch_message(error));
+  return bad_input("{} fails on ids of the shape [{}, {}] in {}: {}\n{}", id_, batch.rows(), batch.seq_len,
+                   name_of(options_.dtype), torch_message(error), kBakedShapeAdvice);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,1 @@
+lockstep_library(weights SOURCES checkpoint.cpp rounding.cpp weight.cpp PUBLIC lockstep_core)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weights/weight.hpp"
+
+namespace lockstep {
+
+using Weights = std::map<std::string, Weight>;
+
+/// The weights of a model's files, handed out by name with their shapes checked. A format fills it and an
+/// architecture empties it, so neither knows of the other.
+class Checkpoint {
+ public:
+  using Shape = Weight::Shape;
+
+  /// `model` names it in messages.
+  Checkpoint(Weights weights, std::string model);
+
+  /// Removes `prefix` from the names that have it.
+  void strip_prefix(std::string_view prefix);
+  bool has(const std::string& name) const { return weights_.contains(name); }
+  Weight take(const std::string& name, const Shape& shape);
+  /// One weight for each layer. `pattern` has "{}" in place of the layer's number.
+  std::vector<Weight> take_layers(std::int64_t layers, std::string_view pattern, const Shape& shape);
+  /// The output layer: `name` where the files hold one, and otherwise the embedding if it may be `tied`.
+  Weight take_head(const std::string& name, const Weight& embedding, bool tied);
+  /// Refuses any weight that was not taken, unless its name ends in one of `ignored`.
+  void expect_no_more(const std::vector<std::string_view>& ignored) const;
+
+ private:
+  Weights weights_;
+  std::set<std::string> taken_;
+  std::string model_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,100 @@
+#include "weights/weight.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <bit>
+#include <cstring>
+#include <numeric>
+
+#include "core/array.hpp"
+#include "core/digest.hpp"
+#include "core/parallel.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Bytes are hashed in pieces, so that the threads share a large tensor and few pages are in memory at once.
+/// The size is part of every weights digest.
+constexpr size_t kPieceBytes = size_t{1} << 24;
+/// A thread decodes about this many values at a time.
+constexpr std::int64_t kTaskValues = 1 << 18;
+
+template <typename Stored, typename Widen>
+Weight::Decoder decoder_of(const StoredTensor& tensor, Widen widen) {
+  const std::int64_t width = tensor.shape.empty() ? 1 : tensor.shape.back();
+  return [=](std::int64_t first_row, std::span<float> out) {
+    const auto bytes = tensor.bytes.substr(first_row * width * sizeof(Stored), out.size() * sizeof(Stored));
+    for (size_t i = 0; i < out.size(); ++i) {
+      Stored value{};
+      std::memcpy(&value, bytes.data() + i * sizeof value, sizeof value);
+      out[i] = static_cast<float>(widen(value));
+    }
+    if (tensor.file) tensor.file->release(bytes);
+  };
+}
+
+Weight::Decoder plain_decoder(const StoredTensor& tensor) {
+  if (tensor.dtype == "F32") return decoder_of<float>(tensor, std::identity());
+  if (tensor.dtype == "F64") return decoder_of<double>(tensor, std::identity());
+  if (tensor.dtype == "F16") return decoder_of<std::uint16_t>(tensor, widen_half);
+  if (tensor.dtype != "BF16") return nullptr;
+  return decoder_of<std::uint16_t>(tensor,
+                                   [](std::uint32_t bits) { return std::bit_cast<float>(bits << 16); });
+}
+
+}  // namespace
+
+Weight::Weight(StoredTensor tensor)
+    : state_(std::make_shared<State>(
+          State{tensor.shape, tensor.dtype, {tensor}, plain_decoder(tensor), /*is_plain=*/true})) {}
+
+Weight::Weight(Shape shape, std::string encoding, std::vector<StoredTensor> parts, Decoder decode)
+    : state_(std::make_shared<State>(
+          State{std::move(shape), std::move(encoding), std::move(parts), std::move(decode)})) {}
+
+std::int64_t Weight::rows() const {
+  if (shape().empty()) return 1;
+  return std::reduce(shape().begin(), shape().end() - 1, std::int64_t{1}, std::multiplies());
+}
+
+void Weight::read_all(std::span<float> out, int threads) const {
+  const std::int64_t step = std::max<std::int64_t>(kTaskValues / width(), 1);
+  parallel_for((rows() + step - 1) / step, threads, [&](size_t task) {
+    const std::int64_t first = static_cast<std::int64_t>(task) * step;
+    read(first, out.subspan(first * width(), std::min(step, rows() - first) * width()));
+  });
+}
+
+std::vector<std::string> weight_digests(std::span<const Weight> weights, int threads) {
+  struct Piece {
+    std::string_view bytes;
+    const MappedFile* file;
+  };
+  std::vector<Piece> pieces;
+  std::map<const void*, std::pair<size_t, size_t>> ranges;  // A tied weight is hashed once.
+  for (const Weight& weight : weights) {
+    if (ranges.contains(weight.identity())) continue;
+    const size_t first = pieces.size();
+    for (const StoredTensor& part : weight.parts()) {
+      for (size_t at = 0; at < part.bytes.size(); at += kPieceBytes)
+        pieces.push_back({part.bytes.substr(at, kPieceBytes), part.file.get()});
+    }
+    ranges[weight.identity()] = {first, pieces.size() - first};
+  }
+  std::vector<std::string> hashes(pieces.size());
+  parallel_for(pieces.size(), threads, [&](size_t i) {
+    hashes[i] = sha256(pieces[i].bytes);
+    if (pieces[i].file != nullptr) pieces[i].file->release(pieces[i].bytes);
+  });
+
+  std::vector<std::string> digests;
+  for (const Weight& weight : weights) {
+    const auto [first, count] = ranges[weight.identity()];
+    digests.push_back(fmt::format("{} {} {}", weight.encoding(), fmt::join(weight.shape(), "x"),
+                                  fmt::join(std::span(hashes).subspan(first, count), " ")));
+  }
+  return digests;
+}
+
+}  // namespace lockstep
