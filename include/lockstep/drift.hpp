@@ -19,7 +19,7 @@ struct Band {
 };
 
 struct DriftOptions {
-  /// Each is a report's folder or its JSON file.
+  /// Each is a report's folder or its JSON file, or a sweep's folder.
   std::filesystem::path reference;
   std::vector<std::filesystem::path> candidates;
   /// Overrides the bands of every device: this for the ratio and the perplexities, five times it for a
@@ -72,6 +72,7 @@ struct CandidateDrift {
   std::vector<std::string> notices;  ///< What could not be checked, and the reports' caveats.
   /// After a failure, the shell command that bisects the worst window. Empty if the reports lack the tokens.
   std::string bisect;
+  std::string reference;  ///< Where the reference is a sweep, the path of its report of this subject.
 };
 
 struct RequiredDevice {
@@ -84,6 +85,8 @@ struct DriftResult {
   ReportLabel reference;
   std::vector<CandidateDrift> candidates;
   std::vector<RequiredDevice> required_devices;
+  /// The other subjects of a sweep that single reports were set against.
+  std::vector<std::string> not_compared;
 };
 
 /// Checks each candidate against the reference and writes the summaries, if asked, whatever the verdict.

@@ -4,7 +4,9 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "lockstep/divergence.hpp"
 #include "lockstep/error.hpp"
 #include "lockstep/observer.hpp"
 #include "lockstep/options.hpp"
@@ -40,6 +42,10 @@ struct EvaluateOptions {
   /// Share the work with the other ranks, if the variables that torchrun sets name any. The program does.
   bool join_ranks = false;
   std::int64_t rank_timeout = 30;  ///< Seconds of silence after which a rank counts as dead.
+
+  bool kl = false;  ///< Measures the divergence, as either of its gates does too.
+  std::optional<double> max_kl;
+  std::optional<double> min_top1;
 };
 
 struct ModelResult {
@@ -60,7 +66,7 @@ struct EvaluateResult {
   double ratio_high = 0;
   double confidence = 0;  ///< Of that interval: 0.95.
   std::optional<double> max_ratio;
-  bool passed = false;  ///< False when `ratio_high` is above `max_ratio`.
+  bool passed = false;  ///< False when a gate failed.
 
   std::int64_t preview_windows = 0;
   std::int64_t final_windows = 0;
@@ -70,9 +76,12 @@ struct EvaluateResult {
   std::string determinism;  ///< "strict", "tolerance" or "off".
 
   int rank = 0;  ///< Rank 0 has the result. The others have only `passed`.
+
+  std::optional<Divergence> divergence;
+  std::vector<Gate> gates;  ///< Those that were set.
 };
 
-/// Scores both models on the same windows and writes the report, whether or not the gate is passed.
+/// Scores both models on the same windows and writes the report, whether or not the gates are passed.
 /// A call that does not finish leaves a journal, from which the same call resumes.
 /// It changes LibTorch's settings for the whole process, so call it from one thread at a time, and before
 /// anything else in the process uses CUDA.

@@ -14,8 +14,8 @@
 namespace lockstep {
 
 struct PackOptions {
-  /// The reports, of which the first is the reference, and their bands. A pack holds its own summaries, so
-  /// `summary_out` is refused.
+  /// The reports or sweeps, of which the first is the reference, and their bands. A pack holds its own
+  /// summaries, so `summary_out` is refused.
   DriftOptions drift;
   std::filesystem::path out;  ///< A folder that is absent or empty.
   std::filesystem::path key;  ///< An Ed25519 private key, as PEM.
@@ -34,7 +34,7 @@ struct PackResult {
 PackResult make_pack(const PackOptions& options, const Observer& observer = {});
 
 struct VerifyOptions {
-  std::filesystem::path path;                       ///< A report's folder or JSON file, or a pack.
+  std::filesystem::path path;                       ///< A report's folder or JSON file, a sweep or a pack.
   std::optional<std::filesystem::path> public_key;  ///< Of the signer that a pack should have.
   /// With `sources`, the windows are drawn again from the corpus. The tokenizer is by default the models'.
   DataOptions data;
@@ -50,6 +50,10 @@ struct VerifyOptions {
   /// In place of a native replay's bands, and beside a pack's own.
   std::optional<double> tolerance;
   std::optional<std::filesystem::path> bands;
+
+  /// For a sweep, beside `subject`. Each of its reports is replayed with the model that has its subject's
+  /// weights, and one that has none is not replayed.
+  std::vector<std::string> more_subjects;
 };
 
 struct Finding {

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import time
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -22,48 +23,64 @@ PROGRAM = "llama-perplexity"
 START, END = "calculating perplexity over", "Final estimate"
 
 
-def reason_to_skip(work: Workload) -> str | None:
-    if work.device != "cpu":
+def reason_to_skip(device: str, models: list[Path]) -> str | None:
+    if device != "cpu":
         return "It is measured on the CPU only."
     if not shutil.which(PROGRAM):
         return "It is not on the PATH. conda-forge's llama.cpp has it."
     if not importlib.util.find_spec("gguf"):
         return "Its model file needs the gguf package: pip install -r requirements/benchmark.txt"
-    if json.loads((work.model / "config.json").read_text()).get("model_type") != "gpt2":
+    if any(json.loads((model / "config.json").read_text()).get("model_type") != "gpt2" for model in models):
         return "The benchmark writes GGUF files for GPT-2 models only."
     return None
+
+
+@dataclass(frozen=True)
+class Timed:
+    output: str
+    seconds: float
+    peak_bytes: int
+
+
+def timed(flags: list[object], start: str = START, end: str = END) -> Timed:
+    """Runs the program on the CPU, and times it between two lines of its output."""
+    lines = []
+    times: dict[str, float] = {}
+    with subprocess.Popen(
+        [PROGRAM, "--device", "none", *map(str, flags)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as process:
+        for line in process.stdout or ():
+            lines.append(line)
+            times |= {mark: time.perf_counter() for mark in (start, end) if mark in line}
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode != 0 or len(times) < 2:
+        ending = "".join(lines[-3:]).strip()
+        raise BenchmarkError(f"it exited with {process.returncode} and gave no perplexity: {ending}")
+    return Timed("".join(lines), times[end] - times[start], peak_resident_bytes(usage))
 
 
 def run(work: Workload, folder: Path, batch: int, windows: int) -> tuple[Measurement, float]:
     """Scores the first `windows`, and gives their perplexity too."""
     seq_len = work.ids.shape[1]
-    command = [
-        *(PROGRAM, "--model", folder / "model.gguf", "--file", folder / "windows.txt", "--device", "none"),
-        *("--ctx-size", seq_len, "--chunks", windows, "--threads", work.threads),
-        *("--batch-size", batch * seq_len, "--ubatch-size", batch * seq_len),
-    ]
-    lines = []
-    times: dict[str, float] = {}
-    with subprocess.Popen(
-        list(map(str, command)),
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-        errors="replace",
-    ) as process:
-        for line in process.stderr or ():
-            lines.append(line)
-            times |= {mark: time.perf_counter() for mark in (START, END) if mark in line}
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    estimate = re.search(rf"{END}: PPL = ([\d.]+)", "".join(lines))
-    if process.returncode != 0 or START not in times or not estimate:
-        ending = "".join(lines[-3:]).strip()
-        raise BenchmarkError(f"it exited with {process.returncode} and gave no perplexity: {ending}")
+    result = timed(
+        [
+            *("--model", folder / "model.gguf", "--file", folder / "windows.txt"),
+            *("--ctx-size", seq_len, "--chunks", windows, "--threads", work.threads),
+            *("--batch-size", batch * seq_len, "--ubatch-size", batch * seq_len),
+        ]
+    )
+    estimate = re.search(rf"{END}: PPL = ([\d.]+)", result.output)
+    if not estimate:
+        raise BenchmarkError("its perplexity is not a number")
     scored = windows * (seq_len - seq_len // 2 - 1)
-    seconds = times[END] - times[START]
-    measurement = Measurement(batch, scored, windows * seq_len, seconds, peak_resident_bytes(usage))
-    return measurement, float(estimate[1])
+    return Measurement(batch, scored, windows * seq_len, result.seconds, result.peak_bytes), float(
+        estimate[1]
+    )
 
 
 def version() -> str:
@@ -93,7 +110,7 @@ def sweep(work: Workload, folder: Path) -> Row:
 
 
 def llama_perplexity_row(work: Workload, folder: Path) -> Row:
-    if reason := reason_to_skip(work):
+    if reason := reason_to_skip(work.device, [work.model]):
         return Row(PROGRAM, skipped=reason)
     try:
         return sweep(work, folder)

@@ -22,7 +22,11 @@ class Evaluation:
     timings: dict[str, Any]
     report: dict[str, Any]
     ids: NDArray[np.int32]
-    losses: NDArray[np.float32]  # From each window's second token on.
+    columns: dict[str, NDArray[np.float32]]  # From each window's second token on.
+
+    @property
+    def losses(self) -> NDArray[np.float32]:
+        return self.columns["baseline_loss"]
 
     def losses_of(self, ids: NDArray[np.int32]) -> NDArray[np.float32]:
         place = {window.tobytes(): index for index, window in enumerate(self.ids)}
@@ -91,4 +95,5 @@ class Lockstep:
             tokens = load_file(folder / "report/tokens.safetensors")
         if not tokens["scored"][:, 1:].all():
             raise BenchmarkError(f"{self.data} has fewer than {windows} whole windows. Lower --windows.")
-        return Evaluation(wall_seconds, timings, report, tokens["ids"], tokens["baseline_loss"][:, 1:])
+        columns = {name: values[:, 1:] for name, values in tokens.items() if values.dtype == np.float32}
+        return Evaluation(wall_seconds, timings, report, tokens["ids"], columns)

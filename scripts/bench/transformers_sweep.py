@@ -2,7 +2,9 @@
 
 import resource
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -30,16 +32,42 @@ def score(model: torch.nn.Module, ids: torch.Tensor) -> torch.Tensor:
     return torch.cat(losses).view(ids.shape).cpu()[:, :-1]
 
 
-def measure(model: torch.nn.Module, ids: torch.Tensor, batch: int, limit: float) -> Measurement:
+@torch.inference_mode()
+def divergence(baseline: torch.nn.Module, subject: torch.nn.Module, ids: torch.Tensor) -> torch.Tensor:
+    """The same for the KL. It computes both losses and the top tokens too, as Lockstep does."""
+    logits = [model(input_ids=ids, use_cache=False).logits.flatten(0, 1) for model in (baseline, subject)]
+    rows = max(LOGITS_AT_ONCE[ids.device.type] // logits[0].shape[1], 1)
+    parts = []
+    for a, b, targets in zip(
+        *(torch.split(x, rows) for x in [*logits, ids.roll(-1, 1).flatten()]), strict=True
+    ):
+        p, q = (F.log_softmax(x, 1, dtype=torch.float32) for x in (a, b))
+        kl = F.kl_div(q, p, reduction="none", log_target=True).sum(1)
+        losses = [F.nll_loss(x, targets, reduction="none") for x in (p, q)]
+        parts.append(torch.stack([kl, *losses, a.argmax(1) == b.argmax(1)]))
+    return torch.cat(parts, 1).cpu()[0].view(ids.shape)[:, :-1]
+
+
+def load(folder: Path, dtype: torch.dtype, device: str) -> torch.nn.Module:
+    transformers.logging.disable_progress_bar()
+    model: torch.nn.Module = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=dtype, attn_implementation="sdpa", local_files_only=True
+    )
+    return model.to(device).eval()
+
+
+def measure(
+    run: Callable[[torch.Tensor], torch.Tensor], ids: torch.Tensor, batch: int, limit: float
+) -> Measurement:
     """Times whole batches until the windows or the seconds run out."""
     if ids.is_cuda:
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
-    score(model, ids[:batch])
+    run(ids[:batch])
     scored = evaluated = 0
     start = time.perf_counter()
     for windows in torch.split(ids[: len(ids) // batch * batch], batch):
-        scored += score(model, windows).numel()
+        scored += run(windows).numel()
         evaluated += windows.numel()
         seconds = time.perf_counter() - start
         if seconds >= limit:
@@ -64,7 +92,7 @@ def sweep(model: torch.nn.Module, variant: str, work: Workload) -> Row:
     row = Row(f"transformers {variant}", version=version)
     for batch in work.batches:
         try:
-            row.measurements.append(measure(model, ids, batch, work.seconds))
+            row.measurements.append(measure(partial(score, model), ids, batch, work.seconds))
             progress(f"{row.name}, batch {batch}: {row.measurements[-1].rate:,.0f} tokens/s")
         except RuntimeError as error:
             if not is_out_of_memory(error):
@@ -80,11 +108,7 @@ def sweep(model: torch.nn.Module, variant: str, work: Workload) -> Row:
 def sweep_variants(variants: list[str], work: Workload) -> Iterator[Row]:
     """Loads the model once. bf16 must come last, since it rounds the weights in place."""
     torch.set_num_threads(work.threads)
-    transformers.logging.disable_progress_bar()
-    model = transformers.AutoModelForCausalLM.from_pretrained(
-        work.model, dtype=DTYPES[variants[0]], attn_implementation="sdpa", local_files_only=True
-    )
-    model.to(work.device).eval()
+    model = load(work.model, DTYPES[variants[0]], work.device)
     for variant in variants:
         try:
             yield sweep(model, variant, work)

@@ -12,6 +12,7 @@ using Action = std::function<Status()>;
 
 /// Each declares its flags on its own subcommand, and returns what to do when that one is chosen.
 Action define_evaluate(CLI::App& command);
+Action define_sweep(CLI::App& command);
 Action define_perplexity(CLI::App& command);
 Action define_drift(CLI::App& command);
 Action define_calibrate(CLI::App& command);

@@ -13,7 +13,8 @@ Action define_drift(CLI::App& command) {
   command.description("Check that reports of the same work agree across devices");
   command.footer(
       "Example:\n  lockstep drift reports/cpu reports/cuda --bands fp32 --summary-out reports/drift");
-  add_path(command, "reference", o.reference, "The report to compare with: its folder or its JSON file")
+  add_path(command, "reference", o.reference,
+           "The report to compare with: its folder, its JSON file or a sweep")
       ->type_name("REPORT")
       ->required();
   add_reports(command, "candidates", o.candidates, "The reports to check")->required();

@@ -5,11 +5,13 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
-#include "cli/console.hpp"
+#include "cli/evaluation.hpp"
 #include "cli/flags.hpp"
 #include "core/json.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
+#include "report/verdict.hpp"
+#include "report/write.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -24,62 +26,17 @@ void add_flags(CLI::App& command, EvaluateOptions& o) {
   command.add_option("--subject", o.subject, "The model to compare with the baseline")
       ->required()
       ->type_name("MODEL");
-  add_choice<Dtype>(command, "--subject-dtype", o.subject_dtype, kDtypeNames,
-                    "The type that the subject alone computes in");
-  add_rounding(command, "--subject-round", o.subject_round,
-               "Put the subject's weights on a grid with so many fractional bits");
-  add_path(command, "--baseline-report", o.baseline_report,
-           "Take the baseline's losses from this earlier report, which must match")
-      ->type_name("DIR");
-
-  add_data_flags(command, o.data);
-
-  command.option_defaults()->group("Windows (flags override the profile, which overrides the preset)");
-  command.add_option("--preset", o.preset, "A YAML file, or a built-in preset")->type_name("FILE|NAME");
-  command.add_option("--profile", o.profile, "dev: the preset's counts; ci: 200 + 200; release: all")
-      ->type_name("NAME");
-  add_integer(command, "--seq-len", o.seq_len, "Tokens in a window");
-  add_integer(command, "--preview-n", o.preview_n, "Windows in the preview set");
-  add_integer(command, "--final-n", o.final_n, "Windows in the final set, which gives the ratio");
-  add_integer(command, "--seed", o.seed, "Draws the windows and the bootstrap");
-
-  add_execution_flags(command, o.execution);
-  command.add_flag("--allow-tf32", o.execution.allow_tf32,
-                   "Switch TF32 on, for a pilot that `calibrate` reads and `drift` refuses");
-  command.add_option("--execution-mode", "Lockstep runs on the host")
-      ->check(CLI::IsMember({"host"}))
-      ->expected(1)
-      ->type_name("");
-
-  add_rank_timeout(command, o.rank_timeout);
-
-  command.option_defaults()->group("Results");
-  command
-      .add_option("--max-ratio", o.max_ratio,
-                  "Exit 1 when the upper end of the ratio's interval is above this")
-      ->check(refuse_empty)
-      ->type_name("X");
-  add_path(command, "--report-out", o.report_out, "The folder for the report")
-      ->type_name("DIR")
-      ->default_str(o.report_out.string());
-  add_path(command, "--out", o.out, "The folder for the journal, the log and timings")
-      ->type_name("DIR")
-      ->default_str(o.out.string());
+  add_evaluation_flags(command, o);
 }
 
-EvaluateResult evaluate_with_log(const EvaluateOptions& options) {
-  const fs::path log = options.out / "evaluate.log";
-  Console console(log);
-  try {
-    EvaluateResult result = evaluate(options, console.observer());
-    if (result.rank != 0) return result;
-    console.log(fmt::format("Wrote {}", result.report.string()));
-    if (!console.is_all_logged()) console.observer().note(fmt::format("Cannot write {}.", log.string()));
-    return result;
-  } catch (const Error& error) {
-    console.log(error.what());
-    throw;
-  }
+void print_divergence(const Divergence& found, double confidence) {
+  fmt::print("KL      {:.4g} nats ({:g}% interval {:.4g} to {:.4g})\n       ", found.kl_mean,
+             100 * confidence, found.kl_low, found.kl_high);
+  for (size_t i = 0; i < Divergence::kPercentiles.size(); ++i)
+    fmt::print(" {:g}% under {:.3g},", Divergence::kPercentiles.at(i), found.kl_percentiles.at(i));
+  fmt::print(" largest {:.3g}\n", found.kl_max);
+  fmt::print("top-1   {}% the same ({:g}% interval {}% to {}%)\n", percent(found.top1), 100 * confidence,
+             percent(found.top1_low), percent(found.top1_high));
 }
 
 void print_summary(const EvaluateOptions& options, const EvaluateResult& result) {
@@ -99,10 +56,9 @@ void print_summary(const EvaluateOptions& options, const EvaluateResult& result)
           (options.subject_round ? " rounded to " + name_of(*options.subject_round) : ""));
   fmt::print("\nratio   {:#.7g} ({:g}% interval {:#.7g} to {:#.7g})\n", result.ratio, 100 * result.confidence,
              result.ratio_low, result.ratio_high);
-  if (result.max_ratio) {
-    fmt::print("gate    {}: the interval's upper end is {} --max-ratio {}\n",
-               result.passed ? "passed" : "FAILED", result.passed ? "within" : "above", *result.max_ratio);
-  }
+  if (result.divergence) print_divergence(*result.divergence, result.confidence);
+  for (const Gate& gate : result.gates)
+    fmt::print("gate    {}: {}\n", gate.passed ? "passed" : "FAILED", gate_text(gate));
   fmt::print("report  {}\npage    {}\n", result.report.string(), result.page.string());
 }
 
@@ -113,22 +69,23 @@ void print_json(const EvaluateOptions& options, const EvaluateResult& result) {
                 {"final", scores.final_perplexity},
                 {"losses_digest", scores.losses_digest}};
   };
-  fmt::print("{}",
-             format_json({{"passed", result.passed},
-                          {"ratio", result.ratio},
-                          {"ratio_interval", {result.ratio_low, result.ratio_high}},
-                          {"max_ratio", or_null(result.max_ratio)},
-                          {"baseline", model(result.baseline, options.baseline)},
-                          {"subject", model(result.subject, options.subject)},
-                          {"scored_tokens", result.scored_tokens},
-                          {"device", result.device},
-                          {"numerics", name_of(options.execution.numerics)},
-                          {"dtype", name_of(options.execution.dtype)},
-                          {"subject_dtype", name_of(options.subject_dtype.value_or(options.execution.dtype))},
-                          {"baseline_reused", options.baseline_report.has_value()},
-                          {"determinism", result.determinism},
-                          {"report", result.report.string()},
-                          {"page", result.page.string()}}));
+  Json document = {{"passed", result.passed},
+                   {"ratio", result.ratio},
+                   {"ratio_interval", {result.ratio_low, result.ratio_high}},
+                   {"max_ratio", or_null(result.max_ratio)},
+                   {"baseline", model(result.baseline, options.baseline)},
+                   {"subject", model(result.subject, options.subject)},
+                   {"scored_tokens", result.scored_tokens},
+                   {"device", result.device},
+                   {"numerics", name_of(options.execution.numerics)},
+                   {"dtype", name_of(options.execution.dtype)},
+                   {"subject_dtype", name_of(options.subject_dtype.value_or(options.execution.dtype))},
+                   {"baseline_reused", options.baseline_report.has_value()},
+                   {"determinism", result.determinism},
+                   {"report", result.report.string()},
+                   {"page", result.page.string()}};
+  if (result.divergence) document["divergence"] = divergence_json(*result.divergence);
+  fmt::print("{}", format_json(document));
 }
 
 }  // namespace
@@ -141,8 +98,11 @@ Action define_evaluate(CLI::App& command) {
   add_flags(command, flags->options);
   return [flags] {
     flags->options.join_ranks = true;
-    explain_interrupts();
-    const EvaluateResult result = evaluate_with_log(flags->options);
+    EvaluateResult result;
+    run_logged(flags->options.out / "evaluate.log", [&](const Observer& observer) {
+      result = evaluate(flags->options, observer);
+      return result.report;
+    });
     // If these failed too, torchrun could end rank 0 before it has printed the summary.
     if (result.rank != 0) return Status::ok;
     flags->json ? print_json(flags->options, result) : print_summary(flags->options, result);

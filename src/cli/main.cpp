@@ -22,8 +22,9 @@ void report_lost_file(int /*signal*/) {
 }
 
 Status run(int argc, char** argv) {
-  CLI::App app("Measures a language model's perplexity deterministically, and checks that devices agree.",
-               "lockstep");
+  CLI::App app(
+      "Measures a language model's perplexity and how far it has moved, and checks that devices agree.",
+      "lockstep");
   app.set_version_flag("--version", "lockstep " LOCKSTEP_VERSION);
   app.footer("Exit status: 0 every check held, 1 a check failed, 2 bad usage or input, 3 the run failed.");
   app.require_subcommand(0, 1);
@@ -34,6 +35,7 @@ Status run(int argc, char** argv) {
     actions[command] = define(*command);
   };
   add("evaluate", define_evaluate);
+  add("sweep", define_sweep);
   add("perplexity", define_perplexity);
   add("drift", define_drift);
   add("calibrate", define_calibrate);

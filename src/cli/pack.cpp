@@ -36,7 +36,7 @@ Action define_pack(CLI::App& command) {
   command.footer(
       "Example:\n  openssl genpkey -algorithm ed25519 -out release.pem\n"
       "  lockstep pack reports/cpu reports/cuda --out evidence --key release.pem");
-  add_path(command, "reference", o.drift.reference, "The first report, which the others are held to")
+  add_path(command, "reference", o.drift.reference, "The first report or sweep, which the others are held to")
       ->type_name("REPORT")
       ->required();
   add_reports(command, "candidates", o.drift.candidates, "The reports of the other devices");

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 
@@ -18,7 +19,7 @@ constexpr const char* kUncheckedSigner =
 
 void add_flags(CLI::App& command, VerifyOptions& o) {
   set_flag_defaults(command);
-  add_path(command, "path", o.path, "A report's folder or JSON file, or a pack")
+  add_path(command, "path", o.path, "A report's folder or JSON file, a sweep's folder, or a pack")
       ->type_name("REPORT|PACK")
       ->required();
   add_path(command, "--public-key", o.public_key, "The PEM key of the signer that the pack should have");
@@ -32,7 +33,16 @@ void add_flags(CLI::App& command, VerifyOptions& o) {
   command.add_option_function<std::string>("--replay", set_count, "Score so many windows again, and compare")
       ->type_name("N|all");
   command.add_option("--baseline", o.baseline, "Your copy of the report's baseline")->type_name("MODEL");
-  command.add_option("--subject", o.subject, "Your copy of its subject, if that is another model")
+  const auto set_subjects = [&o](const std::vector<std::string>& given) {
+    o.subject = given.back();
+    o.more_subjects.assign(given.begin(), given.end() - 1);
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--subject", set_subjects,
+          "Your copy of its subject, if that is another model; for a sweep, once for each")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->allow_extra_args(false)
       ->type_name("MODEL");
   add_integer(command, "--seed", o.seed, "Repeats an earlier choice of windows; by default it is random");
   command
@@ -72,10 +82,18 @@ void print_summary(const VerifyOptions& options, const VerifyResult& result) {
     for (const std::string& notice : report.notices) fmt::print("  Notice: {}\n", printable(notice));
     fmt::print("\n");
   }
-  const bool anonymous = result.pack && !result.pack->signer_checked;
+  std::vector<std::string> unchecked;
+  if (result.pack && !result.pack->signer_checked) unchecked.emplace_back("the signer is unchecked");
+  const auto skipped =
+      std::ranges::count_if(result.reports, [](const VerifiedReport& report) { return !report.replay; });
+  if (options.replay && skipped > 0)
+    unchecked.push_back(fmt::format("{} of {} {} not replayed", skipped,
+                                    counted(std::ssize(result.reports), "report"),
+                                    skipped == 1 ? "was" : "were"));
   fmt::print("{}\n", !result.passed ? "FAIL: a check did not hold."
-                     : anonymous    ? "PASS: every check held, but the signer is unchecked."
-                                    : "PASS: every check held.");
+                     : unchecked.empty()
+                         ? "PASS: every check held."
+                         : fmt::format("PASS: every check held, but {}.", fmt::join(unchecked, " and ")));
 }
 
 Json checks_json(const std::vector<Finding>& checks) {

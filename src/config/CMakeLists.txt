@@ -1,1 +1,1 @@
-lockstep_library(config SOURCES config.cpp PUBLIC lockstep_core)
+lockstep_library(config SOURCES config.cpp PUBLIC lockstep_core lockstep_report)

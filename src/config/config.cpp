@@ -69,8 +69,26 @@ void apply_dataset(const Field& dataset, const fs::path& folder, Config& config)
   if (const auto seed = dataset.find("seed")) config.seed = integer_in(*seed, kSeed);
 }
 
+/// A gate, as a preset and a flag spell it.
+struct GateOption {
+  std::string_view key;
+  std::string_view flag;
+  std::optional<double> Policy::*limit;
+  std::optional<double> EvaluateOptions::*option;
+  bool (*allows)(double);
+  std::string_view range;
+};
+
+constexpr GateOption kGateOptions[] = {
+    {"max_ratio", "--max-ratio", &Policy::max_ratio, &EvaluateOptions::max_ratio,
+     [](double x) { return x > 0; }, "above 0"},
+    {"max_kl", "--max-kl", &Policy::max_kl, &EvaluateOptions::max_kl, [](double x) { return x >= 0; },
+     "of nats, 0 or more"},
+    {"min_top1", "--min-top1", &Policy::min_top1, &EvaluateOptions::min_top1,
+     [](double x) { return x >= 0 && x <= 1; }, "from 0 to 1 (for 95%, give 0.95)"}};
+
 void apply_eval(const Field& eval, Config& config) {
-  eval.allow_only({"metric", "loss", "bootstrap", "max_ratio"});
+  eval.allow_only({"metric", "loss", "bootstrap", "kl", "max_ratio", "max_kl", "min_top1"});
   if (const auto metric = eval.find("metric")) {
     metric->allow_only({"kind"});
     require_value(*metric, "kind", "ppl_causal");
@@ -81,20 +99,22 @@ void apply_eval(const Field& eval, Config& config) {
   }
   if (const auto bootstrap = eval.find("bootstrap")) {
     bootstrap->allow_only({"replicates", "alpha"});
-    if (const auto count = bootstrap->find("replicates")) config.replicates = integer_in(*count, kReplicates);
+    if (const auto count = bootstrap->find("replicates"))
+      config.policy.replicates = integer_in(*count, kReplicates);
     if (const auto alpha = bootstrap->find("alpha")) {
-      config.alpha = alpha->number();
-      if (config.alpha < 1e-4 || config.alpha > 0.5) throw alpha->error("must be from 0.0001 to 0.5");
+      config.policy.alpha = alpha->number();
+      if (config.policy.alpha < 1e-4 || config.policy.alpha > 0.5)
+        throw alpha->error("must be from 0.0001 to 0.5");
     }
   }
+  config.kl = eval.flag("kl", config.kl);
   for (const auto& [key, value] : eval.members()) {
+    const GateOption* gate = std::ranges::find(kGateOptions, key, &GateOption::key);
+    if (gate == std::end(kGateOptions)) continue;
     // A template's unset variable must not turn the gate off.
-    if (key == "max_ratio" && !eval.find(key))
-      throw value.error("is empty. Give a number, or remove the key");
-  }
-  if (const auto ratio = eval.find("max_ratio")) {
-    config.max_ratio = ratio->number();
-    if (*config.max_ratio <= 0) throw ratio->error("must be above 0");
+    if (!eval.find(key)) throw value.error("is empty. Give a number, or remove the key");
+    if (!gate->allows(value.number())) throw value.error(fmt::format("must be a number {}", gate->range));
+    config.policy.*gate->limit = value.number();
   }
 }
 
@@ -188,11 +208,19 @@ Config resolve_config(const EvaluateOptions& options, const Observer& observer) 
   if (options.preview_n) config.preview_n = flag_in("--preview-n", *options.preview_n, kCount);
   if (options.final_n) config.final_n = flag_in("--final-n", *options.final_n, kCount);
   if (options.seed) config.seed = flag_in("--seed", *options.seed, kSeed);
-  if (options.max_ratio) {
-    if (!std::isfinite(*options.max_ratio) || *options.max_ratio <= 0) {
-      throw bad_input("--max-ratio must be a number above 0, not {}.", *options.max_ratio);
-    }
-    config.max_ratio = options.max_ratio;
+  for (const GateOption& gate : kGateOptions) {
+    const std::optional<double>& limit = options.*gate.option;
+    if (!limit) continue;
+    if (!std::isfinite(*limit) || !gate.allows(*limit))
+      throw bad_input("{} must be a number {}, not {}.", gate.flag, gate.range, *limit);
+    config.policy.*gate.limit = limit;
+  }
+  config.kl = config.kl || options.kl || config.policy.max_kl || config.policy.min_top1;
+  if (config.kl && options.baseline_report) {
+    throw bad_input(
+        "A KL needs the baseline's whole distributions, and a report holds only its losses. Drop "
+        "--baseline-report. "
+        "`lockstep sweep` runs a baseline once for several subjects.");
   }
   return config;
 }

@@ -9,6 +9,7 @@
 #include "lockstep/evaluate.hpp"
 #include "lockstep/evidence.hpp"
 #include "lockstep/perplexity.hpp"
+#include "report/report.hpp"
 
 namespace lockstep {
 
@@ -22,9 +23,8 @@ struct Config {
   std::optional<std::int64_t> preview_n = 64;
   std::optional<std::int64_t> final_n = 64;
   std::int64_t seed = 42;
-  std::int64_t replicates = 1000;
-  double alpha = 0.05;
-  std::optional<double> max_ratio;
+  Policy policy = {.replicates = 1000};
+  bool kl = false;
   int threads = 0;
 };
 

@@ -22,5 +22,13 @@ using Columns = std::map<std::string, Column, std::less<>>;
 
 /// The negative log-probability of the token, in nats.
 inline constexpr const char* kLoss = "loss";
+/// Where the model was set against a baseline: that one's loss, if it ran beside it.
+inline constexpr const char* kBaselineLoss = "baseline_loss";
+/// Of the two distributions that predict the token, over the ids that both have: KL(baseline || model) in
+/// nats, whether their most likely ids are the same, and the probability of the ids that only one of them
+/// has.
+inline constexpr const char* kKl = "kl";
+inline constexpr const char* kSameTop = "same_top";
+inline constexpr const char* kLeftOut = "left_out";
 
 }  // namespace lockstep

@@ -57,6 +57,18 @@ std::int64_t LockedFile::size() const {
   return end;
 }
 
+bool LockedFile::read(std::int64_t offset, std::span<char> out) const {
+  while (!out.empty()) {
+    const ssize_t count = pread(descriptor_, out.data(), out.size(), offset);
+    if (count == 0) return false;
+    if (count < 0 && errno != EINTR) throw failure("read", path_);
+    if (count < 0) continue;
+    out = out.subspan(count);
+    offset += count;
+  }
+  return true;
+}
+
 void LockedFile::append(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = write(descriptor_, bytes.data(), bytes.size());

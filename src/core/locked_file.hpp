@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <span>
 #include <string_view>
 
 namespace lockstep {
@@ -20,6 +21,8 @@ class LockedFile {
   const std::filesystem::path& path() const { return path_; }
   std::int64_t size() const;
 
+  /// Fills `out` from `offset` on. False if the file ends first.
+  bool read(std::int64_t offset, std::span<char> out) const;
   void append(std::string_view bytes);
   void truncate(std::int64_t size);
   /// Returns once the content is on the disk.

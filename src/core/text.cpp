@@ -31,6 +31,19 @@ std::string counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
 }
 
+std::string size_text(std::int64_t bytes) {
+  auto amount = static_cast<double>(bytes);
+  for (const char* unit : {"B", "kB", "MB", "GB"}) {
+    if (amount < 999.95) return fmt::format("{:.4g} {}", amount, unit);
+    amount /= 1000;
+  }
+  return fmt::format("{:.4g} TB", amount);
+}
+
+std::string percent(double share) {
+  return fmt::format("{:.2f}", share > 0 && share < 1 ? std::clamp(100 * share, 0.01, 99.99) : 100 * share);
+}
+
 std::string shortened(std::string_view text, std::size_t longest) {
   return std::string(text.substr(0, longest)) + (text.size() > longest ? "..." : "");
 }

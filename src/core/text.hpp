@@ -21,6 +21,12 @@ std::string with_commas(std::int64_t count);
 /// "1 window", "1,200 windows".
 std::string counted(std::int64_t count, std::string_view noun);
 
+/// "548.1 MB", "4 GB".
+std::string size_text(std::int64_t bytes);
+
+/// A share as a percentage without its sign. Only all and none are shown as 100 and 0.
+std::string percent(double share);
+
 /// The first `longest` bytes, and "..." if there are more.
 std::string shortened(std::string_view text, std::size_t longest);
 

@@ -41,8 +41,7 @@ ChosenWindow read_windows(const BisectOptions& options, const Observer& observer
     const std::int64_t length = options.seq_len.value_or(
         std::min(config.seq_len, inputs.models.front().max_positions.value_or(config.seq_len)));
     windows.plan.rules = {.seq_len = length, .stride = length - (inputs.bos() ? 1 : 0), .bos = inputs.bos()};
-    add_document(windows.plan, without_start(tokenize_corpus(inputs.corpus, inputs.tokenizer, config.threads),
-                                             inputs.bos()));
+    add_document(windows.plan, without_start(tokenize_corpus(inputs, config.threads), inputs.bos()));
   }
   const std::int64_t chosen = options.window.value_or(0);
   if (chosen < 0 || chosen >= std::ssize(windows.plan.windows))

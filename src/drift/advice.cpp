@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "drift/bits.hpp"
+#include "report/verdict.hpp"
 #include "statistics/spread.hpp"
 
 namespace lockstep {
@@ -39,6 +40,10 @@ std::vector<std::string> notices(const Reading& reference, const Reading& candid
         fmt::format("The reports are exact in different versions of the arithmetic, {} and {}, so they are "
                     "held to the bands and not to equal bits.",
                     ours, theirs));
+  }
+  if ((divergence_of(reference) == nullptr) != (divergence_of(candidate) == nullptr)) {
+    lines.push_back(fmt::format("Only the {} has a KL, so that was not compared. Evaluate both with --kl.",
+                                divergence_of(reference) != nullptr ? "reference" : "candidate"));
   }
   for (const Reading* reading : {&reference, &candidate}) {
     const std::string_view role = reading == &reference ? "reference" : "candidate";

@@ -40,6 +40,12 @@ inline std::array<std::pair<const char*, std::optional<double>>, 5> band_entries
            {"token_rms", band.token_rms}}};
 }
 
+/// The share of `tokens` whose top token may change. One changes where its two largest logits are closer than
+/// the noise, so the share is about the noise in nats. Two more tokens allow for chance in a small sample.
+inline double top1_band(const Band& band, std::int64_t tokens) {
+  return band.window == 0 ? 0 : band.window + 2 / static_cast<double>(tokens);
+}
+
 /// A bands file that reads back as exactly these.
 std::string bands_yaml(const BandsByKind& bands);
 

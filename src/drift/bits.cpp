@@ -1,45 +1,46 @@
 #include "drift/bits.hpp"
 
+#include <algorithm>
+
 #include "core/text.hpp"
 #include "statistics/spread.hpp"
 
 namespace lockstep {
 namespace {
 
-const ModelRecord& model_of(const Reading& reading, const Role& role) {
-  return reading.report.value().*role.record;
-}
-
-/// The tables score the same places, and their digests differ.
-std::string first_token(const Reading& reference, const Reading& candidate, const Role& role) {
-  const std::vector<float>& expected = reference.tokens[role.losses];
-  const std::vector<float>& actual = candidate.tokens[role.losses];
-  const Spread spread = spread_between(reference.tokens, expected, actual);
-  const size_t first = spread.first_unequal_at;
-  const size_t length = reference.tokens.seq_len;
-  return fmt::format("the bits differ in {} of {}, first in {} at token {}: a loss of {} against {}",
-                     with_commas(spread.unequal), counted(spread.tokens, "token"),
-                     window_name(reference, first / length), first % length, expected[first], actual[first]);
-}
-
-std::string first_window(const Reading& reference, const Reading& candidate, const Role& role) {
-  size_t window = 0;
-  for (const auto set : {&ModelRecord::preview, &ModelRecord::final}) {
-    const std::vector<double>& expected = (model_of(reference, role).*set).logloss;
-    const std::vector<double>& actual = (model_of(candidate, role).*set).logloss;
-    for (size_t w = 0; w < expected.size(); ++w, ++window) {
-      if (expected[w] == actual[w]) continue;
-      return fmt::format("the bits differ, and the first mean loss to differ is that of {}: {} against {}",
-                         window_name(reference, window), expected[w], actual[w]);
-    }
+/// The tables score the same places, and the group's digests differ.
+std::string first_token(const Reading& reference, const Reading& candidate, const std::string& group) {
+  for (const StoredColumn& column : kStoredColumns) {
+    if (column.group != group) continue;
+    const Column& expected = reference.tokens[column.name];
+    const Column& actual = candidate.tokens[column.name];
+    const Spread spread = spread_between(reference.tokens, expected, actual);
+    if (spread.unequal == 0) continue;
+    const size_t first = spread.first_unequal_at;
+    const size_t length = reference.tokens.seq_len;
+    return fmt::format("the bits differ in {} of {}, first in {} at token {}: a {} of {} against {}",
+                       with_commas(spread.unequal), counted(spread.tokens, "token"),
+                       window_name(reference, first / length), first % length, column.quantity,
+                       expected[first], actual[first]);
   }
-  return "the loss digests differ, although every window's mean loss is equal";
+  return "the digests differ";
 }
 
-std::string locate_difference(const Reading& reference, const Reading& candidate, const Role& role) {
+std::string first_window(const Reading& reference, const Reading& candidate, const std::string& group) {
+  const std::vector<double> expected = window_means_of(reference.report.value(), group);
+  const std::vector<double> actual = window_means_of(candidate.report.value(), group);
+  const char* quantity = group == kDivergenceGroup ? kKl : kLoss;
+  const auto [left, right] = std::ranges::mismatch(expected, actual);
+  if (left == expected.end() || right == actual.end())
+    return fmt::format("the {0} digests differ, although every window's mean {0} is equal", quantity);
+  return fmt::format("the bits differ, and the first mean {} to differ is that of {}: {} against {}",
+                     quantity, window_name(reference, left - expected.begin()), *left, *right);
+}
+
+std::string locate_difference(const Reading& reference, const Reading& candidate, const std::string& group) {
   const auto fault = tokens_fault(reference, candidate);
-  if (!fault) return first_token(reference, candidate, role);
-  return fmt::format("{}. No token can be named, because {}", first_window(reference, candidate, role),
+  if (!fault) return first_token(reference, candidate, group);
+  return fmt::format("{}. No token can be named, because {}", first_window(reference, candidate, group),
                      *fault);
 }
 
@@ -53,13 +54,15 @@ bool promise_equal_bits(const Reading& reference, const Reading& candidate) {
 
 std::vector<DriftCheck> check_bits(const Reading& reference, const Reading& candidate) {
   std::vector<DriftCheck> checks;
-  for (const Role& role : kRoles) {
-    const std::string& digest = model_of(reference, role).losses_digest;
-    const bool equal = digest == model_of(candidate, role).losses_digest;
-    checks.push_back({.name = fmt::format("{}_bits", role.name),
+  const Properties expected = column_digests(reference.report.value());
+  const Properties actual = column_digests(candidate.report.value());
+  for (const std::string group : {"baseline", "subject", kDivergenceGroup}) {
+    if (!expected.contains(group) || !actual.contains(group)) continue;
+    const bool equal = expected.at(group) == actual.at(group);
+    checks.push_back({.name = group + "_bits",
                       .passed = equal,
-                      .detail = equal ? fmt::format("the bits are equal (digest {:.16})", digest)
-                                      : locate_difference(reference, candidate, role)});
+                      .detail = equal ? fmt::format("the bits are equal (digest {:.16})", expected.at(group))
+                                      : locate_difference(reference, candidate, group)});
   }
   return checks;
 }

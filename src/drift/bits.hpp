@@ -12,7 +12,7 @@ int arithmetic_of(const Reading& reading);
 /// Whether both reports are exact and of one version, so that their losses must be equal bit for bit.
 bool promise_equal_bits(const Reading& reference, const Reading& candidate);
 
-/// For two such reports, a check of each model's loss digest. A failure tells where the losses part.
+/// For two such reports, a check of each digest of columns that both have. A failure tells where they part.
 std::vector<DriftCheck> check_bits(const Reading& reference, const Reading& candidate);
 
 }  // namespace lockstep

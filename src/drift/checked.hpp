@@ -7,11 +7,16 @@
 
 namespace lockstep {
 
+struct Candidate {
+  Reading reading;
+  std::size_t reference = 0;  ///< Among the references.
+};
+
 /// A drift check with the reports that it read.
 struct CheckedReports {
   DriftResult result;
-  Reading reference;
-  std::vector<Reading> candidates;
+  std::vector<Reading> references;  ///< Several only of a sweep.
+  std::vector<Candidate> candidates;
 };
 
 /// check_drift() without its summaries. Relative paths of reports are looked up under `root`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "core/escape.hpp"
 #include "drift/bits.hpp"
@@ -62,6 +63,33 @@ Checks worst_window(const Reading& reference, const Reading& candidate, const Ba
   return worst;
 }
 
+/// The worst token and the worst rms among some columns, each of which has a label.
+Checks token_checks(const Reading& reference, const Reading& candidate, const Band& band,
+                    const std::vector<std::pair<const char*, const char*>>& columns,
+                    const std::string& suffix) {
+  DriftCheck worst;
+  double rms = 0;
+  double largest = -1;
+  for (const auto& [label, column] : columns) {
+    const Column& expected = reference.tokens[column];
+    const Column& actual = candidate.tokens[column];
+    const Spread spread = spread_between(reference.tokens, expected, actual);
+    rms = std::max(rms, spread.rms);
+    if (spread.largest <= largest) continue;
+    largest = spread.largest;
+    const size_t at = spread.largest_at;
+    const size_t length = reference.tokens.seq_len;
+    worst = within("worst_token" + suffix, expected[at], actual[at], 1, band.token.value_or(0), "nats");
+    if (spread.unequal > 0)
+      worst.detail =
+          fmt::format("{}, {} at token {}", label, window_name(reference, at / length), at % length);
+  }
+  Checks checks;
+  if (band.token) checks.push_back(worst);
+  if (band.token_rms) checks.push_back(within("token_rms" + suffix, 0, rms, 1, *band.token_rms, "nats"));
+  return checks;
+}
+
 /// Lower precision shows in single tokens long before it moves a mean.
 Checks tokens(const Reading& reference, const Reading& candidate, const Band& band) {
   if (!band.token && !band.token_rms) return {};
@@ -69,26 +97,32 @@ Checks tokens(const Reading& reference, const Reading& candidate, const Band& ba
     throw bad_input("{} cannot be held to a band for tokens, because {}. Restore it, or use other bands.",
                     printable(candidate.label.path), *fault);
   }
-  DriftCheck worst;
-  double rms = 0;
-  double largest = -1;
-  for (const Role& role : distinct_roles(reference, candidate)) {
-    const std::vector<float>& expected = reference.tokens[role.losses];
-    const std::vector<float>& actual = candidate.tokens[role.losses];
-    const Spread spread = spread_between(reference.tokens, expected, actual);
-    rms = std::max(rms, spread.rms);
-    if (spread.largest <= largest) continue;
-    largest = spread.largest;
-    const size_t at = spread.largest_at;
-    const size_t length = reference.tokens.seq_len;
-    worst = within("worst_token", expected[at], actual[at], 1, band.token.value_or(0), "nats");
-    if (spread.unequal > 0)
-      worst.detail =
-          fmt::format("{}, {} at token {}", role.name, window_name(reference, at / length), at % length);
+  std::vector<std::pair<const char*, const char*>> columns;
+  for (const Role& role : distinct_roles(reference, candidate)) columns.emplace_back(role.name, role.losses);
+  return token_checks(reference, candidate, band, columns, "");
+}
+
+/// A KL is in nats, as a loss is, and is held to the same bands. It must follow tokens().
+Checks divergence(const Reading& reference, const Reading& candidate, const Band& band) {
+  if (divergence_of(reference) == nullptr || divergence_of(candidate) == nullptr) return {};
+  const Divergence& expected = divergence_of(reference)->summary;
+  const Divergence& actual = divergence_of(candidate)->summary;
+  const std::vector<std::int64_t>& counts = reference.report->dataset.final.token_counts;
+  Checks checks = {within("kl_mean", expected.kl_mean, actual.kl_mean, 1, band.perplexity, "nats"),
+                   within("top1", expected.top1, actual.top1, 1,
+                          top1_band(band, std::reduce(counts.begin(), counts.end())), "absolute")};
+
+  const std::vector<double> ours = window_means_of(*reference.report, kDivergenceGroup);
+  const std::vector<double> theirs = window_means_of(*candidate.report, kDivergenceGroup);
+  size_t worst = 0;
+  for (size_t w = 0; w < ours.size(); ++w) {
+    if (std::abs(theirs.at(w) - ours[w]) > std::abs(theirs[worst] - ours[worst])) worst = w;
   }
-  Checks checks;
-  if (band.token) checks.push_back(worst);
-  if (band.token_rms) checks.push_back(within("token_rms", 0, rms, 1, *band.token_rms, "nats"));
+  checks.push_back(within("worst_window_kl", ours[worst], theirs[worst], 1, band.window, "nats"));
+  checks.back().detail = window_name(reference, worst);
+  if (band.token || band.token_rms)
+    std::ranges::move(token_checks(reference, candidate, band, {{"KL", kKl}}, "_kl"),
+                      std::back_inserter(checks));
   return checks;
 }
 
@@ -96,7 +130,7 @@ Checks tokens(const Reading& reference, const Reading& candidate, const Band& ba
 
 std::vector<DriftCheck> run_checks(const Reading& reference, const Reading& candidate, const Band& band) {
   Checks all = promise_equal_bits(reference, candidate) ? check_bits(reference, candidate) : Checks();
-  for (const auto rule : {ratio, perplexities, worst_window, tokens}) {
+  for (const auto rule : {ratio, perplexities, worst_window, tokens, divergence}) {
     for (DriftCheck& check : rule(reference, candidate, band)) all.push_back(std::move(check));
   }
   return all;

@@ -8,6 +8,8 @@
 #include "drift/checked.hpp"
 #include "drift/checks.hpp"
 #include "drift/comparable.hpp"
+#include "drift/matching.hpp"
+#include "report/verdict.hpp"
 
 namespace lockstep {
 namespace {
@@ -20,13 +22,18 @@ void require_device_name(std::string_view name) {
     throw bad_input("--require-devices takes cpu, cuda, cuda:N and mps, not \"{}\".", printable(name));
 }
 
-/// A run that a CPU and a GPU shared is evidence for neither.
+/// Each of a sweep's subjects needs it. A run that a CPU and a GPU shared is evidence for neither.
 bool has_device(const CheckedReports& checked, std::string_view wanted) {
   const auto matches = [&](const Reading& reading) {
     if (reading.report && !is_of_one_device_kind(*reading.report)) return false;
     return reading.label.device == wanted || device_kind(reading.label.device) == wanted;
   };
-  return matches(checked.reference) || std::ranges::any_of(checked.candidates, matches);
+  std::vector<bool> found(checked.references.size());
+  std::transform(checked.references.begin(), checked.references.end(), found.begin(), matches);
+  for (const Candidate& candidate : checked.candidates) {
+    if (matches(candidate.reading)) found[candidate.reference] = true;
+  }
+  return std::ranges::count(found, false) == 0;
 }
 
 CandidateDrift check_candidate(const Reading& reference, const Reading& candidate, const Bands& bands) {
@@ -48,13 +55,14 @@ CheckedReports check_reports(const DriftOptions& options, const fs::path& root) 
     throw bad_input("There is nothing to check. Give at least one candidate report.");
   for (const std::string& device : options.require_devices) require_device_name(device);
   const Bands bands(options.tolerance, options.bands);
-  CheckedReports checked{.reference = read_for_drift(options.reference, root)};
+  CheckedReports checked = match_reports(options, root);
 
   DriftResult& result = checked.result;
-  result.reference = checked.reference.label;
-  for (const fs::path& path : options.candidates) {
-    const Reading& candidate = checked.candidates.emplace_back(read_for_drift(path, root));
-    result.candidates.push_back(check_candidate(checked.reference, candidate, bands));
+  for (const auto& [reading, index] : checked.candidates) {
+    const Reading& reference = checked.references[index];
+    result.candidates.push_back(check_candidate(reference, reading, bands));
+    if (reference.label.path != result.reference.path)
+      result.candidates.back().reference = reference.label.path;
   }
   for (const std::string& device : options.require_devices)
     result.required_devices.push_back({device, has_device(checked, device)});

@@ -76,6 +76,7 @@ std::string_view load_tokens(const fs::path& folder, const Report& report, Token
     return "cannot be read";
   }
   const bool matches = column_digests(found) == column_digests(report) &&
+                       found.columns.contains(kKl) == found.columns.contains(kSameTop) &&
                        std::ranges::all_of(found.columns, [&](const auto& column) {
                          return is_finite(scored_values(found, column.first));
                        });

@@ -37,6 +37,11 @@ struct Reading {
 /// path is looked up under `root`.
 Reading read_for_drift(const fs::path& path, const fs::path& root = {});
 
+/// Null where the report has none.
+inline const DivergenceRecord* divergence_of(const Reading& reading) {
+  return reading.report && reading.report->divergence ? &*reading.report->divergence : nullptr;
+}
+
 /// Why two reports cannot be compared token by token, if they cannot.
 std::optional<std::string> tokens_fault(const Reading& reference, const Reading& candidate);
 

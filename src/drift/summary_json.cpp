@@ -36,6 +36,7 @@ Json candidate_json(const CandidateDrift& candidate) {
                                 {"candidate", or_null(difference.candidate)}});
   }
   entry["notices"] = candidate.notices;
+  if (!candidate.reference.empty()) entry["reference"] = candidate.reference;
   if (!candidate.bisect.empty()) entry["bisect"] = candidate.bisect;
   return entry;
 }
@@ -48,11 +49,13 @@ std::string drift_json(const DriftResult& result) {
   Json devices = Json::array();
   for (const RequiredDevice& required : result.required_devices)
     devices.push_back({{"device", required.device}, {"present", required.present}});
-  return format_json({{"format", kSummaryFormat},
-                      {"passed", result.passed},
-                      {"reference", label_json(result.reference)},
-                      {"candidates", candidates},
-                      {"required_devices", devices}});
+  Json document = {{"format", kSummaryFormat},
+                   {"passed", result.passed},
+                   {"reference", label_json(result.reference)},
+                   {"candidates", candidates},
+                   {"required_devices", devices}};
+  if (!result.not_compared.empty()) document["not_compared"] = result.not_compared;
+  return format_json(document);
 }
 
 }  // namespace lockstep

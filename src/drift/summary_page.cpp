@@ -1,8 +1,10 @@
+#include "core/text.hpp"
 #include "drift/checked.hpp"
 #include "drift/wording.hpp"
 #include "pages/charts.hpp"
 #include "pages/contrast.hpp"
 #include "report/tokens.hpp"
+#include "report/verdict.hpp"
 
 namespace lockstep {
 namespace {
@@ -22,12 +24,16 @@ Html opening(const CheckedReports& checked) {
     for (const std::string& caveat : caveats_of(*reading.report))
       warnings.push_back(reading.label.path + ": " + caveat);
   };
-  warn_of(checked.reference);
-  for (const Reading& candidate : checked.candidates) warn_of(candidate);
+  for (const Reading& reference : checked.references) warn_of(reference);
+  for (const Candidate& candidate : checked.candidates) warn_of(candidate.reading);
 
-  std::string detail = fmt::format("The reference is {}.", name_of(checked.reference));
-  if (const auto& report = checked.reference.report) {
-    detail += fmt::format(" It scores {} against {} on {}, in windows of {} tokens.", report->subject.id,
+  const Reading& first = checked.references.front();
+  const bool is_one = checked.references.size() == 1;
+  std::string detail =
+      fmt::format("The reference is {}.", is_one ? name_of(first) : wording::title(checked.result.reference));
+  if (const auto& report = first.report) {
+    detail += fmt::format(" It scores {} against {} on {}, in windows of {} tokens.",
+                          is_one ? report->subject.id : counted(std::ssize(checked.references), "subject"),
                           report->baseline.id, report->dataset.split, report->dataset.seq_len);
   }
   return pages::verdict("device drift", checked.result.passed ? pages::Tone::pass : pages::Tone::fail,
@@ -87,8 +93,9 @@ std::string drift_page(const CheckedReports& checked) {
   Html context;
   std::vector<pages::Contrast> contrasts;
   for (size_t i = 0; i < checked.candidates.size(); ++i) {
-    bands += against_bands(checked.result.candidates[i], checked.reference, checked.candidates[i]);
-    add_contrasts(checked.reference, checked.candidates[i], contrasts);
+    const auto& [reading, reference] = checked.candidates[i];
+    bands += against_bands(checked.result.candidates[i], checked.references[reference], reading);
+    add_contrasts(checked.references[reference], reading, contrasts);
     context += platforms(checked.result.candidates[i]);
   }
   return pages::document(

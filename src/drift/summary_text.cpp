@@ -7,6 +7,7 @@
 #include <iterator>
 
 #include "core/escape.hpp"
+#include "core/junit.hpp"
 #include "drift/wording.hpp"
 
 namespace lockstep {
@@ -23,13 +24,7 @@ std::string change(const Difference& difference) {
                      shown(difference.candidate));
 }
 
-struct TestCase {
-  std::string name;
-  bool passed = false;
-  std::string message;
-};
-
-TestCase test_case(const DriftCheck& check) {
+JunitFile::Case test_case(const DriftCheck& check) {
   std::vector<std::string> parts;
   if (check.measurement) {
     const Cells row = cells(check);
@@ -37,37 +32,8 @@ TestCase test_case(const DriftCheck& check) {
                                 row.reference, row.candidate, row.drift, row.band));
   }
   if (!check.detail.empty()) parts.push_back(check.detail);
-  return {check.name, check.passed, fmt::format("{}", fmt::join(parts, "; "))};
+  return {check.name, JunitFile::result_of(check.passed), fmt::format("{}", fmt::join(parts, "; "))};
 }
-
-/// The <testsuite> elements of a JUnit file, and the totals for its root.
-struct TestSuites {
-  std::string xml;
-  size_t tests = 0;
-  size_t failures = 0;
-
-  void add(const std::string& name, const std::vector<TestCase>& cases,
-           const std::vector<std::string>& output) {
-    const auto failed = std::ranges::count(cases, false, &TestCase::passed);
-    tests += cases.size();
-    failures += failed;
-    xml += fmt::format("  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"0\">\n",
-                       xml_text(name), cases.size(), failed);
-    for (const TestCase& entry : cases) {
-      xml += fmt::format("    <testcase classname=\"{}\" name=\"{}\">\n      ", xml_text(name),
-                         xml_text(entry.name));
-      xml += entry.passed ? fmt::format("<system-out>{}</system-out>", xml_text(entry.message))
-                          : fmt::format("<failure message=\"{0}\">{0}</failure>", xml_text(entry.message));
-      xml += "\n    </testcase>\n";
-    }
-    if (!output.empty()) {
-      xml += "    <system-out>";
-      for (const std::string& line : output) xml += xml_text(line) + '\n';
-      xml += "</system-out>\n";
-    }
-    xml += "  </testsuite>\n";
-  }
-};
 
 }  // namespace
 
@@ -127,24 +93,24 @@ std::string drift_markdown(const DriftResult& result) {
 }
 
 std::string drift_junit(const DriftResult& result) {
-  TestSuites suites;
+  JunitFile file;
   for (const CandidateDrift& candidate : result.candidates) {
-    std::vector<TestCase> cases;
+    std::vector<JunitFile::Case> cases;
     std::ranges::transform(candidate.checks, std::back_inserter(cases), test_case);
     std::vector<std::string> output = {"Reference: " + title(result.reference)};
     std::ranges::transform(candidate.context, std::back_inserter(output), change);
     for (const std::string& notice : candidate.notices) output.push_back("Notice: " + notice);
-    suites.add(title(candidate.report), cases, output);
+    file.add_suite(title(candidate.report), cases, output);
   }
-  std::vector<TestCase> devices;
+  std::vector<JunitFile::Case> devices;
   for (const RequiredDevice& required : result.required_devices)
-    devices.push_back({required.device, required.present, presence(required)});
-  if (!devices.empty()) suites.add("required devices", devices, {});
-
-  return fmt::format(
-      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-      "<testsuites name=\"lockstep drift\" tests=\"{}\" failures=\"{}\">\n{}</testsuites>\n",
-      suites.tests, suites.failures, suites.xml);
+    devices.push_back({required.device, JunitFile::result_of(required.present), presence(required)});
+  if (!devices.empty()) file.add_suite("required devices", devices, {});
+  std::vector<JunitFile::Case> others;
+  for (const std::string& path : result.not_compared)
+    others.push_back({path, JunitFile::Result::skipped, "The other side has no report of this subject."});
+  if (!others.empty()) file.add_suite("not compared", others, {});
+  return file.text("lockstep drift");
 }
 
 }  // namespace lockstep

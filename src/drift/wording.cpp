@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
+
 #include "core/text.hpp"
 
 namespace lockstep::wording {
@@ -14,8 +16,12 @@ Cells cells(const DriftCheck& check) {
     if (measured.unit == "relative") return fmt::format("{:.4g}%", 100 * value);
     return fmt::format("{:.4g}{}", value, measured.unit == "nats" ? " nats" : "");
   };
-  return {fmt::format("{:.6f}", measured.reference), fmt::format("{:.6f}", measured.candidate),
-          amount(measured.drift), amount(measured.band)};
+  // A KL may be far below the six places that suit a loss.
+  const auto value = [](double x) {
+    return x != 0 && std::abs(x) < 1e-3 ? fmt::format("{:.4e}", x) : fmt::format("{:.6f}", x);
+  };
+  return {value(measured.reference), value(measured.candidate), amount(measured.drift),
+          amount(measured.band)};
 }
 
 std::string title(const ReportLabel& report) { return fmt::format("{} ({})", report.path, report.device); }
@@ -44,6 +50,9 @@ std::string verdict(const DriftResult& result) {
   for (const RequiredDevice& required : result.required_devices) {
     if (!required.present) line += ' ' + presence(required);
   }
+  if (!result.not_compared.empty())
+    line +=
+        fmt::format(" Not compared, for lack of a counterpart: {}.", fmt::join(result.not_compared, ", "));
   return line;
 }
 

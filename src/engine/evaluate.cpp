@@ -1,207 +1,168 @@
+// `evaluate` and `sweep`. The first is the second with one subject, and with no need of a divergence.
+
 #include "lockstep/evaluate.hpp"
 
 #include <nlohmann/json.hpp>
-#include <numeric>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "engine/assemble.hpp"
 #include "engine/inputs.hpp"
-#include "engine/score.hpp"
 #include "engine/stored_baseline.hpp"
-#include "evidence/plan_table.hpp"
+#include "lockstep/sweep.hpp"
 #include "model/torch_errors.hpp"
 #include "pages/evaluation.hpp"
 #include "report/conditions.hpp"
 #include "report/format.hpp"
-#include "report/tokens.hpp"
+#include "report/verdict.hpp"
 #include "report/write.hpp"
-#include "statistics/statistics.hpp"
+#include "sweep/summary.hpp"
 
 namespace lockstep {
 namespace {
 
-std::int64_t scored_tokens(const WindowSet& set) {
-  return std::reduce(set.token_counts.begin(), set.token_counts.end());
-}
-
-void record_plan(const WindowPlan& plan, DatasetRecord& dataset) {
-  dataset.seq_len = plan.rules.seq_len;
-  dataset.bos = plan.rules.bos;
-  for (size_t w = 0; w < plan.windows.size(); ++w) {
-    WindowSet& set = w < plan.preview_count ? dataset.preview : dataset.final;
-    set.offsets.push_back(plan.windows[w].offset);
-    set.token_counts.push_back(plan.windows[w].scored());
-  }
-  dataset.overlap_fraction = overlap_fraction(plan);
-  dataset.repeated_windows = repeated_windows(plan);
-  dataset.windows_digest = plan_digest(plan);
-}
-
-/// Of the tokens in the plan's windows, and no others.
-Spellings spellings_of(const WindowPlan& plan, const Tokenizer& tokenizer) {
-  std::vector<std::int32_t> ids;
-  for (size_t w = 0; w < plan.windows.size(); ++w) std::ranges::copy(plan.tokens(w), std::back_inserter(ids));
-  return tokenizer.spellings(ids);
-}
-
-EvaluateResult result_of(const Report& report) {
-  const auto model = [](const ModelRecord& record) {
-    return ModelResult{record.preview.perplexity, record.final.perplexity, record.losses_digest};
-  };
-  return {.baseline = model(report.baseline),
-          .subject = model(report.subject),
-          .ratio = report.comparison.ratio,
-          .ratio_low = report.comparison.ratio_low,
-          .ratio_high = report.comparison.ratio_high,
-          .confidence = 1 - report.policy.alpha,
-          .max_ratio = report.policy.max_ratio,
-          .passed = gate_passed(report),
-          .preview_windows = std::ssize(report.dataset.preview.offsets),
-          .final_windows = std::ssize(report.dataset.final.offsets),
-          .seq_len = report.dataset.seq_len,
-          .scored_tokens = scored_tokens(report.dataset.preview) + scored_tokens(report.dataset.final),
-          .device = report.context.device,
-          .determinism = report.determinism.level};
-}
-
-/// One evaluation, as its stages in order. All that can be refused without loading a model is refused
-/// before any window is scored.
+/// One baseline and its subjects, as stages in order. All that can be refused without loading a model is
+/// refused before any window is scored.
 class Evaluation {
  public:
-  Evaluation(const EvaluateOptions& options, const Job& job)
+  /// Writes the evidence of each subject. It runs on rank 0 alone.
+  using Publish = std::function<void(const std::vector<Evidence>&)>;
+
+  Evaluation(const EvaluateOptions& options, const std::vector<std::string>& subjects, bool is_sweep,
+             const Job& job)
       : options_(options),
+        is_sweep_(is_sweep),
         job_(job),
         observer_(job.observer),
         config_(resolve_config(options, observer_)),
         runner_(options.execution, config_.threads, config_.seed, job.local_observer,
-                job.team.launch().local_rank) {}
+                job.team.launch().local_rank) {
+    plan(subjects);
+    runner_.fit(plan_, models_);
+    for (const ModelRun& subject : std::span(models_).subspan(1)) reports_.push_back(describe_run(subject));
+  }
 
-  EvaluateResult run() {
+  /// Returns, on every rank, whether all gates were passed.
+  bool run(const Publish& publish) {
     Team& team = job_.team;
-    plan();
-    runner_.fit(plan_, {baseline(), subject()});
-    describe_run();
     // A folder that cannot be written shows now, not after hours of scoring.
     if (team.leads()) require_writable(options_.report_out);
     std::optional<Scores> stored;
     if (team.leads() && options_.baseline_report) stored = reuse_baseline(*options_.baseline_report);
 
-    const Outcome outcome = score(work(), runner_, job_);
-    if (!team.leads()) return {.passed = team.broadcast("verdict", {}) == "passed", .rank = team.rank()};
+    const Work work = make_work();
+    const Outcome outcome = score(work, runner_, job_);
+    if (!team.leads()) return team.broadcast("verdict", {}) == "passed";
 
-    if (!stored && outcome.scores.size() == 1)
-      observer_.note("The baseline and the subject are the same model, so it was scored once.");
-    EvaluateResult result = finish(outcome, stored ? *stored : outcome.scores.front());
+    if (!stored && work.models.size() < models_.size()) {
+      observer_.note(is_sweep_ ? "Some subjects are the same model, so it was scored once."
+                               : "The baseline and the subject are the same model, so it was scored once.");
+    }
+    std::vector<Evidence> evidence;
+    for (Report& report : reports_) {
+      if (outcome.ranks.size() > 1) report.context.ranks = outcome.ranks;
+      const auto own = std::ranges::find(work.models, key_of(report), &Entrant::key);
+      const Scores& subject = outcome.scores[own == work.models.end() ? 0 : own - work.models.begin()];
+      evidence.push_back(
+          assemble(std::move(report), plan_, stored ? *stored : outcome.scores.front(), subject));
+      evidence.back().table.spellings = spellings_;
+      for (const std::string& notice : notices_of(evidence.back()))
+        observer_.note(is_sweep_ ? fmt::format("{}: {}", evidence.back().report.subject.id, notice) : notice);
+    }
+    publish(evidence);
+    runner_.timings().mark("report");
     outcome.discard_journal();
-    after_the_report([&] { write_timings(result, outcome); });
-    after_the_report([&] { team.broadcast("verdict", result.passed ? "passed" : "failed"); });
-    return result;
+
+    const bool passed = std::ranges::all_of(evidence, gate_passed, &Evidence::report);
+    after_the_report([&] { write_timings(outcome); });
+    after_the_report([&] { team.broadcast("verdict", passed ? "passed" : "failed"); });
+    return passed;
   }
 
  private:
-  ModelRun baseline() const { return {models_.front(), options_.execution.dtype}; }
-  ModelRun subject() const {
-    return {models_.back(), options_.subject_dtype.value_or(options_.execution.dtype)};
-  }
-
-  void plan() {
-    Inputs inputs = open_inputs({options_.baseline, options_.subject}, config_, options_.data.tokenizer,
-                                options_.execution.allow_network, job_.local_observer);
-    models_ = std::move(inputs.models);
-    models_.back() = with_rounding(models_.back(), options_.subject_round, config_.seed);
+  void plan(std::vector<std::string> ids) {
+    ids.insert(ids.begin(), options_.baseline);
+    Inputs inputs = open_inputs(ids, config_, options_.data.tokenizer, options_.execution.allow_network,
+                                job_.local_observer);
+    sources_ = inputs.models;
+    models_.push_back({sources_.front(), options_.execution.dtype});
+    for (ModelSource& subject : std::span(sources_).subspan(1)) {
+      subject = with_rounding(subject, options_.subject_round, config_.seed);
+      models_.push_back({subject, options_.subject_dtype.value_or(options_.execution.dtype)});
+    }
     runner_.timings().mark("open_models");
 
-    Corpus& corpus = inputs.corpus;
-    plan_ =
-        plan_windows(without_start(tokenize_corpus(corpus, inputs.tokenizer, config_.threads), inputs.bos()),
-                     {config_.seq_len, config_.preview_n, config_.final_n,
-                      static_cast<std::uint64_t>(config_.seed), inputs.bos()},
-                     corpus.name);
-
-    DatasetRecord& dataset = report_.dataset;
-    dataset = {.provider = corpus.provider,
-               .split = corpus.split,
-               .tokens = std::ssize(plan_.stream),
-               .tokenizer_digest = inputs.tokenizer ? inputs.tokenizer->digest() : no_tokenizer_digest()};
-    record_plan(plan_, dataset);
+    plan_ = plan_windows(without_start(tokenize_corpus(inputs, config_.threads), inputs.bos()),
+                         {config_.seq_len, config_.preview_n, config_.final_n,
+                          static_cast<std::uint64_t>(config_.seed), inputs.bos()},
+                         inputs.corpus.name);
+    dataset_ = describe_dataset(plan_, inputs);
     if (inputs.tokenizer) spellings_ = spellings_of(plan_, *inputs.tokenizer);
-    if (dataset.final.offsets.size() == 1) {
-      if (config_.max_ratio)
-        throw bad_input("One final window gives no interval for --max-ratio to judge. Raise --final-n.");
+    if (dataset_.final.offsets.size() == 1) {
+      if (const auto gates = gates_of({.policy = config_.policy}); !gates.empty())
+        throw bad_input("One final window gives no interval for {} to judge. Raise --final-n.",
+                        gates.front().flag);
       observer_.note("One final window gives no interval, so the ratio's is shown as a point.");
     }
-    if (dataset.repeated_windows > 0) {
+    if (dataset_.repeated_windows > 0) {
       observer_.note(fmt::format("The corpus repeats itself in {}, so the interval may be too narrow.",
-                                 counted(dataset.repeated_windows, "window")));
+                                 counted(dataset_.repeated_windows, "window")));
     }
     runner_.timings().mark("plan");
   }
 
-  /// Fills in all of the report that does not depend on the losses.
-  void describe_run() {
-    const bool same_dtype = subject().dtype == baseline().dtype;
-    report_.version = LOCKSTEP_VERSION;
-    report_.profile = options_.profile;
-    report_.seed = config_.seed;
-    report_.baseline = describe_model(baseline().source, std::nullopt);
-    report_.subject = describe_model(subject().source, same_dtype ? std::nullopt : options_.subject_dtype);
-    report_.policy = {config_.alpha, config_.replicates, config_.max_ratio};
-    report_.context = runner_.context();
-    report_.determinism = runner_.determinism();
+  /// All of a subject's report that does not depend on the scores.
+  Report describe_run(const ModelRun& subject) const {
+    const ModelRun& baseline = models_.front();
+    return {.version = LOCKSTEP_VERSION,
+            .profile = options_.profile,
+            .seed = config_.seed,
+            .baseline = describe_model(baseline.source, std::nullopt),
+            .subject = describe_model(
+                subject.source, subject.dtype == baseline.dtype ? std::nullopt : options_.subject_dtype),
+            .dataset = dataset_,
+            .policy = config_.policy,
+            .context = runner_.context(),
+            .determinism = runner_.determinism()};
   }
 
   Scores reuse_baseline(const fs::path& path) {
-    StoredBaseline stored = read_stored_baseline(path, report_, plan_);
-    report_.baseline.reused_from = stored.device;
+    StoredBaseline stored = read_stored_baseline(path, reports_.front(), plan_);
+    reports_.front().baseline.reused_from = stored.device;
     observer_.note(fmt::format("The baseline's losses are those of {}, which were computed on {}.",
                                path.string(), stored.device));
     runner_.timings().mark("reuse_baseline");
     return std::move(stored.scores);
   }
 
-  Work work() const {
-    Work work{.plan = plan_,
-              .conditions = work_conditions(report_),
-              .agreed = {{"--baseline-report", options_.baseline_report ? "given" : "not given"}},
-              .journal_folder = options_.out / "journal"};
-    if (!options_.baseline_report) work.models.push_back(entrant(baseline(), "baseline"));
-    // The subject is scored even if it is the stored model, or the report would say nothing of this device.
-    if (options_.baseline_report || report_.baseline.weights_digest != report_.subject.weights_digest) {
-      work.models.push_back(entrant(subject(), "subject"));
-    }
-    return work;
+  /// A sweep's journal knows its subjects by their weights, so it still serves when the list of them changes.
+  std::string key_of(const Report& report) const {
+    return is_sweep_ ? report.subject.weights_digest : "subject";
   }
 
-  EvaluateResult finish(const Outcome& outcome, const Scores& first) {
-    std::vector<Proof> repeats;
-    std::vector<RankRecord>& earlier = report_.context.resumed_from;
-    for (const Scores& scores : outcome.scores) {
-      std::ranges::copy(scores.proofs, std::back_inserter(repeats));
-      for (const RankRecord& process : scores.resumed_from) {
-        if (std::ranges::none_of(earlier, std::bind_front(are_alike, process))) earlier.push_back(process);
-      }
-    }
-    report_.determinism = runner_.determinism(repeats);
-    if (outcome.ranks.size() > 1) report_.context.ranks = outcome.ranks;
+  Work make_work() const {
+    Work work{.plan = plan_,
+              .compares = config_.kl,
+              .conditions = work_conditions(reports_.front()),
+              .agreed = {{"--baseline-report", options_.baseline_report ? "given" : "not given"}},
+              .journal_folder = options_.out / "journal"};
+    if (config_.kl) work.conditions["--kl"] = "given";
+    if (is_sweep_) work.conditions["lockstep.digests.subject_weights"] = "those of a sweep";
 
-    Columns columns;
-    for (const Role& role : kRoles) {
-      const Scores& scores = role.record == &Report::baseline ? first : outcome.scores.back();
-      ModelRecord& record = report_.*role.record;
-      record.adaptations = scores.adaptations;
-      record_losses(columns[role.losses] = scores.columns.at(kLoss), report_.dataset,
-                    fmt::format("the {} ({})", role.name, record.id), record);
+    if (!options_.baseline_report) work.models.push_back(entrant(models_.front(), "baseline"));
+    for (size_t i = 0; i < reports_.size(); ++i) {
+      const Report& report = reports_[i];
+      if (is_sweep_)
+        work.agreed[fmt::format("the weights of subject {}", i + 1)] = report.subject.weights_digest;
+      // A divergence is measured even of a model from itself. And a subject is scored even if it is the
+      // stored model, or the report would say nothing of this device.
+      const bool is_baseline = !config_.kl && !options_.baseline_report &&
+                               report.baseline.weights_digest == report.subject.weights_digest;
+      if (is_baseline || std::ranges::count(work.models, key_of(report), &Entrant::key) > 0) continue;
+      work.models.push_back(entrant(models_[i + 1], "subject"));
+      work.models.back().key = key_of(report);
     }
-    report_.comparison = compare(report_.baseline.final, report_.subject.final,
-                                 report_.dataset.final.token_counts, report_.policy, config_.seed);
-
-    EvaluateResult result = result_of(report_);
-    TokenTable table = table_of_plan(plan_, columns);
-    table.spellings = std::move(spellings_);
-    result.report = write_report(options_.report_out, report_, table, pages::evaluation_page(report_, table));
-    result.page = options_.report_out / kPageFileName;
-    runner_.timings().mark("report");
-    return result;
+    return work;
   }
 
   /// The earlier report and the journal are gone by then, so a failure no longer fails the run.
@@ -213,30 +174,63 @@ class Evaluation {
     }
   }
 
-  void write_timings(const EvaluateResult& result, const Outcome& outcome) {
+  void write_timings(const Outcome& outcome) {
     runner_.timings().write(options_.out / "timings.json",
-                            {{"scored_tokens", result.scored_tokens},
+                            {{"scored_tokens", scored_tokens(plan_, all_windows(plan_))},
                              {"windows_by_rank", outcome.windows_by_rank},
+                             {"spilled_bytes", outcome.spilled_bytes},
                              {"peak_device_bytes", peak_memory(runner_.device())}});
   }
 
   const EvaluateOptions& options_;
+  bool is_sweep_;
   const Job& job_;
   const Observer& observer_;
   Config config_;
   Runner runner_;
-  std::vector<ModelSource> models_;  ///< The baseline and the subject.
+  std::vector<ModelSource> sources_;  ///< The baseline, and then the subjects.
+  std::vector<ModelRun> models_;      ///< The same, with their types.
   WindowPlan plan_;
+  DatasetRecord dataset_;
   Spellings spellings_;
-  Report report_;
+  std::vector<Report> reports_;  ///< For each subject.
 };
 
 }  // namespace
 
 EvaluateResult evaluate(const EvaluateOptions& options, const Observer& observer) {
   EvaluateResult result;
-  run_job(options.join_ranks, options.rank_timeout, observer,
-          [&](const Job& job) { result = Evaluation(options, job).run(); });
+  const auto publish = [&](const std::vector<Evidence>& evidence) {
+    const auto& [report, table] = evidence.front();
+    result = result_of(report);
+    result.report = write_report(options.report_out, report, table, pages::evaluation_page(report, table));
+    result.page = options.report_out / kPageFileName;
+  };
+  run_job(options.join_ranks, options.rank_timeout, observer, [&](const Job& job) {
+    const bool passed = Evaluation(options, {options.subject}, /*is_sweep=*/false, job).run(publish);
+    result.passed = passed;
+    result.rank = job.team.rank();
+  });
+  return result;
+}
+
+SweepResult sweep(const SweepOptions& given, const Observer& observer) {
+  EvaluateOptions options = given.evaluation;
+  options.kl = true;
+  SweepResult result;
+  const auto publish = [&](const std::vector<Evidence>& evidence) {
+    result = write_sweep(options.report_out, evidence);
+  };
+  run_job(options.join_ranks, options.rank_timeout, observer, [&](const Job& job) {
+    if (given.subjects.empty()) throw bad_input("A sweep needs at least one subject.");
+    if (job.team.leads() && is_there(options.report_out / kReportFileName)) {
+      throw bad_input("{} holds the report of an evaluation. Give the sweep a --report-out of its own.",
+                      options.report_out.string());
+    }
+    const bool passed = Evaluation(options, given.subjects, /*is_sweep=*/true, job).run(publish);
+    result.passed = passed;
+    result.rank = job.team.rank();
+  });
   return result;
 }
 

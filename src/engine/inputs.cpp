@@ -1,5 +1,8 @@
 #include "engine/inputs.hpp"
 
+#include <algorithm>
+#include <list>
+
 #include "core/error.hpp"
 #include "core/json.hpp"
 #include "tokenizer/encoder.hpp"
@@ -7,18 +10,35 @@
 namespace lockstep {
 namespace {
 
-Tokenizer shared_tokenizer(const std::vector<ModelSource>& models) {
-  const ModelSource& first = models.front();
-  Tokenizer tokenizer(first.read_tokenizer());
-  for (const ModelSource& other : models) {
-    if (other.tokenizer != first.tokenizer &&
-        Tokenizer(other.read_tokenizer()).digest() != tokenizer.digest()) {
+void open_tokenizers(Inputs& inputs) {
+  const ModelSource& first = inputs.models.front();
+  const Tokenizer& tokenizer = inputs.tokenizer.emplace(first.read_tokenizer());
+  for (const ModelSource& model : inputs.models) {
+    if (model.tokenizer == first.tokenizer) continue;
+    const Tokenizer other(model.read_tokenizer());
+    if (!other.is_akin_to(tokenizer)) {
       throw bad_input(
           "{} and {} have different tokenizers, so their windows cannot be paired. Evaluate each on its own.",
-          first.id, other.id);
+          first.id, model.id);
     }
+    const auto is_known = [&](const auto& variant) { return variant.second.digest() == other.digest(); };
+    if (other.digest() != tokenizer.digest() && std::ranges::none_of(inputs.variants, is_known))
+      inputs.variants.emplace(model.id, other);
   }
-  return tokenizer;
+}
+
+/// The corpus may be a pipe, so all tokenizers take it in one reading.
+std::vector<std::vector<std::int32_t>> encode_corpus(Corpus& corpus, const std::vector<Tokenizer>& tokenizers,
+                                                     int threads) {
+  std::list<Encoder> encoders;
+  for (const Tokenizer& tokenizer : tokenizers) encoders.emplace_back(tokenizer, threads);
+  corpus.read_text(Corpus::Join::documents, [&](std::string_view text) {
+    for (Encoder& encoder : encoders) encoder.add(text);
+  });
+  std::vector<std::vector<std::int32_t>> ids;
+  ids.reserve(encoders.size());
+  for (Encoder& encoder : encoders) ids.push_back(std::move(encoder).finish());
+  return ids;
 }
 
 }  // namespace
@@ -39,18 +59,34 @@ Inputs open_inputs(const std::vector<std::string>& models, const Config& config,
     const bool is_open = !sources.empty() && sources.back().id == id;
     sources.push_back(is_open ? sources.back() : open_model(id, options, observer));
   }
-  std::optional<Tokenizer> shared;
-  if (options.needs_tokenizer) shared = shared_tokenizer(sources);
-  return {std::move(sources),
-          corpus ? std::move(*corpus) : fetch_wikitext2(config.split, allow_network, observer), shared};
+  Inputs inputs{std::move(sources),
+                corpus ? std::move(*corpus) : fetch_wikitext2(config.split, allow_network, observer)};
+  if (options.needs_tokenizer) open_tokenizers(inputs);
+  return inputs;
 }
 
 std::vector<std::int32_t> tokenize_corpus(Corpus& corpus, const std::optional<Tokenizer>& tokenizer,
                                           int threads) {
   if (corpus.holds_ids()) return corpus.read_ids();
-  Encoder encoder(tokenizer.value(), threads);
-  corpus.read_text(Corpus::Join::documents, [&](std::string_view text) { encoder.add(text); });
-  return std::move(encoder).finish();
+  return std::move(encode_corpus(corpus, {tokenizer.value()}, threads).front());
+}
+
+std::vector<std::int32_t> tokenize_corpus(Inputs& inputs, int threads) {
+  if (inputs.variants.empty()) return tokenize_corpus(inputs.corpus, inputs.tokenizer, threads);
+  std::vector<Tokenizer> tokenizers = {inputs.tokenizer.value()};
+  for (const auto& [id, tokenizer] : inputs.variants) tokenizers.push_back(tokenizer);
+  std::vector<std::vector<std::int32_t>> ids = encode_corpus(inputs.corpus, tokenizers, threads);
+  auto own = ids.begin();
+  for (const auto& [id, tokenizer] : inputs.variants) {
+    if (*++own == ids.front()) continue;
+    throw bad_input(
+        "{} and {} have different tokenizers: only one has an added token that {} holds, near its token {}. "
+        "Pass "
+        "the --tokenizer that both are to use.",
+        inputs.models.front().id, id, inputs.corpus.name,
+        std::ranges::mismatch(*own, ids.front()).in1 - own->begin());
+  }
+  return std::move(ids.front());
 }
 
 std::vector<std::int32_t> without_start(std::vector<std::int32_t> ids, std::optional<std::int32_t> start) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,18 +18,24 @@ struct Inputs {
   Corpus corpus;
   /// Token ids need none, so with them it is there only if --tokenizer names one.
   std::optional<Tokenizer> tokenizer;
+  /// Those of later models that have other added tokens than it, by the model's id.
+  std::map<std::string, Tokenizer> variants;
 
   /// The token that the tokenizer puts before a text, if any.
   std::optional<std::int32_t> bos() const { return tokenizer ? tokenizer->bos() : std::nullopt; }
 };
 
-/// Opens the corpus and the models, in the order given. Models with different tokenizers are refused.
+/// Opens the corpus and the models, in the order given. Models whose tokenizers differ by more than added
+/// tokens are refused.
 Inputs open_inputs(const std::vector<std::string>& models, const Config& config, const fs::path& tokenizer,
                    bool allow_network, const Observer& observer);
 
 /// Reads the corpus as the one stream that `evaluate` cuts. Text needs a tokenizer.
 std::vector<std::int32_t> tokenize_corpus(Corpus& corpus, const std::optional<Tokenizer>& tokenizer,
                                           int threads);
+
+/// The same, which also refuses a model whose tokenizer gives that corpus other ids.
+std::vector<std::int32_t> tokenize_corpus(Inputs& inputs, int threads);
 
 /// Ids without the `start` token that they may begin with, so that a plan does not double it.
 std::vector<std::int32_t> without_start(std::vector<std::int32_t> ids, std::optional<std::int32_t> start);

@@ -115,8 +115,10 @@ JournalContent parse_journal(std::string_view bytes) {
   return content;
 }
 
+std::string journal_name(const Properties& work) { return checksum(format_conditions(work)); }
+
 Journal::Journal(const fs::path& folder, const Properties& work, const Observer& observer)
-    : file_(folder / (checksum(format_conditions(work)) + ".journal"),
+    : file_(folder / (journal_name(work) + ".journal"),
             [&] {
               throw run_failed(
                   "Another run is doing the same work in {}. Wait for it, or give this one its own --out.",

@@ -32,6 +32,9 @@ struct JournalContent {
 
 JournalContent parse_journal(std::string_view bytes);
 
+/// What the files of a piece of work are named, before their extensions.
+std::string journal_name(const Properties& work);
+
 /// The finished batches of one piece of work, kept on the disk until its report is.
 class Journal {
  public:

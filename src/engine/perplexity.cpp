@@ -75,7 +75,7 @@ PerplexityResult measure(const PerplexityOptions& options, const Job& job) {
   const ModelRun model{inputs.models.front(), options.execution.dtype};
   runner.fit(plan, {model});
   Work work{.plan = plan,
-            .models = {{model, "model", options.model}},
+            .models = {{model, "model", options.model, "model"}},
             .batching = batching_for(model.source, plan, observer),
             .conditions = perplexity_conditions(options, model.source, plan, runner),
             .needs_journal = false};
@@ -88,6 +88,8 @@ PerplexityResult measure(const PerplexityOptions& options, const Job& job) {
   outcome.discard_journal();
 
   const Scores& scores = outcome.scores.front();
+  DeterminismRecord determinism = runner.determinism();
+  record_repeats(scores.proofs, determinism);
   const Column& losses = scores.columns.at(kLoss);
   const std::vector<std::int64_t> counts = plan.token_counts();
   const SetScores set = summarise(losses, counts, options.model);
@@ -105,7 +107,7 @@ PerplexityResult measure(const PerplexityOptions& options, const Job& job) {
                           .start_token = planned.start_token,
                           .device = runner.device().name(),
                           .batch_size = runner.batch_size(),
-                          .determinism = runner.determinism(scores.proofs).level};
+                          .determinism = determinism.level};
   if (planned.size.bytes > 0)
     result.text = text_measures(result.mean_loss, result.scored_tokens, planned.size);
   return result;

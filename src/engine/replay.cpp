@@ -9,7 +9,7 @@
 #include "core/random.hpp"
 #include "core/text.hpp"
 #include "drift/bands.hpp"
-#include "engine/score.hpp"
+#include "engine/assemble.hpp"
 #include "evidence/plan_table.hpp"
 #include "exact/backend.hpp"
 #include "report/tokens.hpp"
@@ -51,17 +51,20 @@ Band band_for(const Report& report, Dtype dtype, const Device& device, const Ver
 /// One stored column on the replayed windows, beside the same as it was scored here.
 class Rescored {
  public:
-  Rescored(const TokenTable& stored, const TokenTable& again, const std::string& column, const Replay& replay)
-      : windows_(replay.windows),
+  Rescored(const TokenTable& stored, const TokenTable& again, const StoredColumn& column,
+           const Replay& replay)
+      : column_(column),
+        windows_(replay.windows),
         total_windows_(replay.total_windows),
         length_(stored.seq_len),
-        again_(again[column]) {
+        again_(again[column.name]) {
     for (const std::int64_t window : windows_)
-      std::copy_n(&stored[column][window * length_], length_, std::back_inserter(stored_));
+      std::copy_n(&stored[column.name][window * length_], length_, std::back_inserter(stored_));
     spread_ = spread_between(again, stored_, again_);
   }
 
-  Finding to_the_bit(const std::string& name) const {
+  Finding to_the_bit() const {
+    const std::string name = check_name();
     const std::string tokens = counted(spread_.tokens, "token");
     if (spread_.unequal == 0) return {name, true, fmt::format("all {} have the same bits", tokens)};
     return {name, false,
@@ -69,7 +72,8 @@ class Rescored {
                         place(spread_.first_unequal_at))};
   }
 
-  Finding within(const Band& band, const std::string& name) const {
+  Finding within(const Band& band) const {
+    if (column_.is_flag) return share_within(band);
     const size_t worst = spread_.worst_window();
     Faults faults;
     std::vector<std::string> held;
@@ -89,15 +93,31 @@ class Rescored {
     hold("token_rms", spread_.rms, band.token_rms, "");
     hold("window", std::abs(spread_.windows[worst]), band.window,
          fmt::format(", in window {}", windows_[worst]));
-    return finding(name, faults, fmt::format("{}", fmt::join(held, "; ")));
+    return finding(check_name(), faults, fmt::format("{}", fmt::join(held, "; ")));
   }
 
  private:
-  std::string place(size_t at) const {
-    return fmt::format("window {} at token {}: a loss of {} in the report and {} here",
-                       windows_[at / length_], at % length_, stored_[at], again_[at]);
+  std::string check_name() const {
+    return fmt::format("{}_replay",
+                       column_.quantity == std::string_view(kLoss) ? column_.group : column_.name);
   }
 
+  /// Under a band for tokens, each change counts. A narrow type has many, and is held to their balance.
+  Finding share_within(const Band& band) const {
+    const double drift = band.token
+                             ? static_cast<double>(spread_.unequal) / static_cast<double>(spread_.tokens)
+                             : std::abs(weighted_mean(spread_.windows, spread_.token_counts));
+    const double width = top1_band(band, spread_.tokens);
+    return {check_name(), drift <= width,
+            fmt::format("a share of {:.2g} differs, against a band of {:.2g}", drift, width)};
+  }
+
+  std::string place(size_t at) const {
+    return fmt::format("window {} at token {}: a {} of {} in the report and {} here", windows_[at / length_],
+                       at % length_, column_.quantity, stored_[at], again_[at]);
+  }
+
+  const StoredColumn& column_;
   const std::vector<std::int64_t>& windows_;
   std::int64_t total_windows_;
   std::int64_t length_;
@@ -109,15 +129,25 @@ class Rescored {
 /// The reviewer's baseline and subject, rounded as the report's were.
 using Sources = std::map<std::string_view, ModelSource>;
 
-Sources sources_for(const Report& report, const ReplayRequest& request) {
-  Sources sources;
-  for (const Role& role : kRoles) {
-    const std::string& rounding = (report.*role.record).rounding;
-    sources[role.name] =
-        with_rounding(role.record == &Report::baseline ? request.baseline : request.subject,
-                      rounding.empty() ? std::nullopt : std::optional(parse_rounding(rounding)), report.seed);
+ModelSource rounded_as(const ModelRecord& record, const ModelSource& source, std::int64_t seed) {
+  return with_rounding(
+      source, record.rounding.empty() ? std::nullopt : std::optional(parse_rounding(record.rounding)), seed);
+}
+
+/// The report cannot be made to leave out less probability, or fewer ids, than the models do.
+Finding check_heads(const DivergenceRecord& record, const std::optional<UnequalHeads>& found,
+                    bool bit_for_bit) {
+  const UnequalHeads claimed = record.unequal_heads.value_or(UnequalHeads());
+  const UnequalHeads heads = found.value_or(UnequalHeads());
+  Faults faults;
+  if (claimed.baseline_ids != heads.baseline_ids || claimed.subject_ids != heads.subject_ids) {
+    faults.emplace_back("lockstep.unequal_heads does not give the sizes of the models' heads");
+  } else if (heads.left_out_max > (bit_for_bit ? claimed.left_out_max : 2 * claimed.left_out_max + 1e-6)) {
+    faults.push_back(fmt::format(
+        "a token leaves out {:.3g} of its probability, and lockstep.unequal_heads says at most {:.3g}",
+        heads.left_out_max, claimed.left_out_max));
   }
-  return sources;
+  return finding("heads", faults, "they leave out no more than the report says");
 }
 
 Finding check_weights(const Report& report, const Sources& sources) {
@@ -148,6 +178,11 @@ ExecutionOptions execution_for(const Report& report, ExecutionOptions options) {
 
 }  // namespace
 
+bool is_subject_of(const Report& report, const ModelSource& model) {
+  return describe_model(rounded_as(report.subject, model, report.seed), own_dtype(report.subject))
+             .weights_digest == report.subject.weights_digest;
+}
+
 void replay(const Audit& audit, const ReplayRequest& request, const Observer& observer,
             VerifiedReport& verified) {
   const Report& report = audit.report;
@@ -157,7 +192,8 @@ void replay(const Audit& audit, const ReplayRequest& request, const Observer& ob
   if (one_model && report.baseline.weights_digest != report.subject.weights_digest &&
       !is_variant(report.subject))
     throw bad_input("{} compares two models. Pass both --baseline and --subject.", printable(verified.path));
-  const Sources sources = sources_for(report, request);
+  const Sources sources = {{"baseline", rounded_as(report.baseline, request.baseline, report.seed)},
+                           {"subject", rounded_as(report.subject, request.subject, report.seed)}};
   verified.checks.push_back(check_weights(report, sources));
   if (!verified.checks.back().passed) return;
 
@@ -177,21 +213,31 @@ void replay(const Audit& audit, const ReplayRequest& request, const Observer& ob
     return replay.bit_for_bit ? Band()
                               : band_for(report, run_of(role).dtype, runner.device(), request.options);
   };
-  Work work{.plan = plan};
+  Work work{.plan = plan, .compares = report.divergence.has_value()};
   for (const Role& role : kRoles) {
     band_of(role);  // One that is lacking shows before the scoring.
-    if (work.models.empty() || report.subject.weights_digest != report.baseline.weights_digest)
+    if (work.models.empty() || work.compares ||
+        report.subject.weights_digest != report.baseline.weights_digest)
       work.models.push_back(entrant(run_of(role), role.name));
   }
   Team alone;
   const Outcome outcome = score(work, runner, {alone, observer, observer});
-  const TokenTable again = table_of_plan(plan, {{kBaselineLoss, outcome.scores.front().columns.at(kLoss)},
-                                                {kSubjectLoss, outcome.scores.back().columns.at(kLoss)}});
-  for (const Role& role : kRoles) {
-    const Rescored rescored(audit.table, again, role.losses, replay);
-    const std::string name = fmt::format("{}_replay", role.name);
-    verified.checks.push_back(replay.bit_for_bit ? rescored.to_the_bit(name)
-                                                 : rescored.within(band_of(role), name));
+  const TokenTable again = token_table(plan, outcome.scores.front(), outcome.scores.back());
+  for (const StoredColumn& column : kStoredColumns) {
+    if (!audit.table.columns.contains(column.name)) continue;
+    // A divergence has the noise of both models, and so gets the band of the less precise.
+    const bool as_baseline = column.quantity == std::string_view(kLoss)
+                                 ? column.name == std::string_view(kBaselineLoss)
+                                 : band_of(kRoles.front()).window > band_of(kRoles.back()).window;
+    const Rescored rescored(audit.table, again, column, replay);
+    verified.checks.push_back(replay.bit_for_bit
+                                  ? rescored.to_the_bit()
+                                  : rescored.within(band_of(as_baseline ? kRoles.front() : kRoles.back())));
+  }
+  if (report.divergence) {
+    const std::optional<UnequalHeads> heads = unequal_heads(outcome.scores.front(), outcome.scores.back());
+    if (heads || report.divergence->unequal_heads)
+      verified.checks.push_back(check_heads(*report.divergence, heads, replay.bit_for_bit));
   }
   if (replay.bit_for_bit) return;
   verified.notices.push_back(fmt::format(

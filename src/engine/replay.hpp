@@ -14,6 +14,9 @@ struct ReplayRequest {
   int threads = 1;
 };
 
+/// Whether the model is the report's subject, once it is rounded and typed as that was.
+bool is_subject_of(const Report& report, const ModelSource& model);
+
 /// Checks the models against a sound report's digests, scores some of its windows again, and adds what it
 /// finds to `verified`.
 void replay(const Audit& audit, const ReplayRequest& request, const Observer& observer,

@@ -26,6 +26,13 @@ ModelRecord describe_model(const ModelSource& source, std::optional<Dtype> own_d
   return record;
 }
 
+void record_repeats(const std::vector<Proof>& proofs, DeterminismRecord& record) {
+  for (const Proof& proof : proofs) {
+    record.proofs.push_back(proof);
+    if (!proof.held) record.level = "off";
+  }
+}
+
 Runner::Runner(ExecutionOptions options, int threads, std::int64_t seed, const Observer& observer,
                int local_rank)
     : options_(std::move(options)), observer_(observer) {
@@ -114,15 +121,6 @@ void Runner::admit(const Proof& proof) {
   require(proof, "tolerance");
   determinism_.proofs.push_back(proof);
   if (!proof.held) determinism_.level = "tolerance";
-}
-
-DeterminismRecord Runner::determinism(const std::vector<Proof>& repeats) const {
-  DeterminismRecord record = determinism_;
-  for (const Proof& proof : repeats) {
-    record.proofs.push_back(proof);
-    if (!proof.held) record.level = "off";
-  }
-  return record;
 }
 
 void Runner::require(const Proof& proof, const std::string& level) const {

@@ -20,6 +20,9 @@ struct ModelRun {
 /// What is known of a model before it is scored. `own_dtype` is one that was asked for it alone.
 ModelRecord describe_model(const ModelSource& source, std::optional<Dtype> own_dtype);
 
+/// Adds proofs that a model repeats itself. One that failed lowers the level.
+void record_repeats(const std::vector<Proof>& proofs, DeterminismRecord& record);
+
 /// This process's device, made deterministic and proved so, and the models that are loaded on to it.
 class Runner {
  public:
@@ -32,11 +35,12 @@ class Runner {
 
   /// Call fit() first.
   Model load(const ModelRun& model, std::optional<Tap> tap = std::nullopt) const;
+  SplitModel load_split(const ModelRun& model) const { return {model.source, options_for(model)}; }
 
   /// A proof that failed ends the run, or gives a notice that the level is now `level`.
   void require(const Proof& proof, const std::string& level) const;
-  /// The record of the set-up, with the proofs that models repeated themselves.
-  DeterminismRecord determinism(const std::vector<Proof>& repeats = {}) const;
+  /// Of the set-up.
+  const DeterminismRecord& determinism() const { return determinism_; }
 
   bool is_exact() const { return options_.numerics == Numerics::exact; }
   const Device& device() const { return model_options_.device; }

@@ -1,224 +1,194 @@
-// Each model is one pass over the windows. Rank 0 reads the journal and tells the others which windows it
-// lacks. All ranks, of which there may be one, then claim batches of those from a shared counter, and rank 0
-// journals every result and puts it in window order. No value is ever summed across batches, so neither a
-// kill nor the number of ranks can change a bit.
+// Which passes a Work takes.
 //
-// Claims count in batches of the smallest rank's size. Native ranks all have that size, and their journal
-// lacks only whole batches, so they run the batches of an unbroken run. Exact ranks may differ, and a slow
-// one then holds the others up by no more than its own batch.
+// Losses alone take one pass for each model. A divergence needs both models' logits for a token together, and
+// those are too large to keep. So the baseline's pass keeps the rows that enter its head. Its layers are then
+// let go, and each subject's pass runs that head again beside its own. The rows stay on the rank that made
+// them, which is therefore the one to score their windows for every subject.
+//
+// A TorchScript baseline has no head to split off. It stays in memory, and runs beside each subject.
 
 #include "engine/score.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <random>
 
 #include "core/digest.hpp"
-#include "core/escape.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
-#include "engine/tally.hpp"
+#include "engine/kept_rows.hpp"
+#include "engine/pass.hpp"
 #include "model/torch_errors.hpp"
-#include "report/conditions.hpp"
-#include "report/read.hpp"
-#include "report/write.hpp"
 
 namespace lockstep {
 namespace {
 
 constexpr std::int64_t kLongestRankTimeout = 86400;
-
-template <typename Message>
-Message received(std::optional<Message> message) {
-  if (!message) throw run_failed("A message from another rank is garbled.");
-  return std::move(*message);
-}
-
-/// Confirms that all ranks are set to the same work, and returns them on rank 0.
-std::vector<RankRecord> call_roster(const Work& work, const Runner& runner, const Job& job) {
-  const RunContext context = runner.context();
-  const RankRecord own{context.device, runner.determinism().threads, context.batch_size, context.platform};
-  if (job.team.size() == 1) return {own};
-
-  Properties shared = work.agreed;
-  shared["lockstep.version"] = LOCKSTEP_VERSION;  // The messages between ranks may change with it.
-  shared.insert(work.conditions.begin(), work.conditions.end());
-  const std::vector<std::string> works = job.team.gather("work", format_conditions(shared));
-  for (size_t rank = 1; rank < works.size(); ++rank) {
-    const std::string found = differences(parse_conditions(works[rank], "A rank's message"), shared);
-    if (found.empty()) continue;
-    throw bad_input(
-        "Rank {} is set to other work than rank 0:{}\nGive every rank the same models, corpus and flags.{}",
-        rank, found, runner.is_exact() ? "" : " Only with --numerics exact may their devices differ.");
-  }
-
-  std::vector<RankRecord> ranks;
-  std::vector<std::string> devices;
-  for (const std::string& message : job.team.gather("rank", format_json(rank_json(own)))) {
-    ranks.push_back(parse_rank(parse_json(message, "A rank's message")));
-    devices.push_back(printable(ranks.back().device));
-  }
-  job.observer.note(
-      fmt::format("{} ranks hold the same weights and plan: {}.", job.team.size(), fmt::join(devices, ", ")));
-  return ranks;
-}
+constexpr std::int64_t kNoticeableBytes = 100'000'000;
 
 class Scoring {
  public:
   Scoring(const Work& work, Runner& runner, const Job& job)
-      : work_(work), plan_(work.plan), runner_(runner), team_(job.team), observer_(job.observer) {
-    outcome_.ranks = call_roster(work, runner, job);
-    outcome_.windows_by_rank.resize(outcome_.ranks.size());
-    std::int64_t smallest = runner.batch_size();
-    for (const RankRecord& rank : outcome_.ranks) smallest = std::min(smallest, rank.batch_size);
-    claim_size_ = std::stoll(team_.broadcast("batch_size", std::to_string(smallest)));
-    if (team_.leads() && work.journal_folder) {
-      journalling([&] {
-        outcome_.journal = std::make_unique<Journal>(*work.journal_folder, work.conditions, observer_);
-      });
-    }
-  }
+      : work_(work), runner_(runner), job_(job), together_(work, runner, job) {}
 
   Outcome run() && {
-    for (const Entrant& entrant : work_.models) {
-      Model model = runner_.load(entrant.run);
-      runner_.timings().mark("load_" + entrant.role);
-      Pass pass{entrant, Tally(plan_, entrant.name), {.adaptations = model.adaptations()}};
-      pass.score = [&](const WindowBatch& batch) {
-        return score_batch(plan_, batch, std::bind_front(&Model::score, &model));
-      };
-      share(pass, told(pass.key("pending"), resume(pass)));
-      runner_.timings().mark("score_" + entrant.role);
-      prove_repeat(pass);
-      runner_.timings().mark("repeat_" + entrant.role);
-      pass.scores.columns = pass.tally.take();
-      outcome_.scores.push_back(std::move(pass.scores));
+    const bool side_by_side = work_.compares && !work_.models.front().run.source.blueprint;
+    for (size_t i = side_by_side ? 1 : 0; i < work_.models.size(); ++i) {
+      const Entrant& model = work_.models[i];
+      const bool shares_role = std::ranges::count(work_.models, model.role, &Entrant::role) > 1;
+      passes_.push_back(
+          together_.resume(model, shares_role ? fmt::format("{}_{}", model.role, i) : model.role));
     }
-    return std::move(outcome_);
+    std::vector<Scores> scores;
+    if (!work_.compares) {
+      for (Pass& pass : passes_)
+        run_model(pass, {}, [](Model& model, auto&, auto& batch) { return model.score(batch); });
+    } else {
+      refuse_traces_early();
+      side_by_side ? scores.push_back(compare_side_by_side()) : compare_by_rows();
+    }
+    for (Pass& pass : passes_) scores.push_back(std::move(pass.scores));
+    Outcome outcome = std::move(together_).outcome();
+    outcome.scores = std::move(scores);
+    outcome.spilled_bytes = spilled_bytes_;
+    return outcome;
   }
 
  private:
-  /// One model, on this rank.
-  struct Pass {
-    std::string key(std::string_view topic) const { return fmt::format("{}/{}", entrant.role, topic); }
-    /// Results are numbered as they are finished, so that a slow rank's does not hide the later ones.
-    std::string result_key(size_t number) const { return key(fmt::format("result/{}", number)); }
-
-    const Entrant& entrant;
-    Tally tally;
-    Scores scores;
-    std::function<ScoredBatch(const WindowBatch&)> score;
-    Progress progress;
-    size_t results = 0;  ///< Taken from other ranks.
-  };
-
-  std::vector<WindowBatch> cut(Windows windows, std::int64_t batch_size) const {
-    return cut_batches(plan_, std::move(windows), batch_size, work_.batching);
+  /// Loads the pass's model, runs `score(model, windows, batch)` on each batch, and lets the model go.
+  void run_model(Pass& pass, const std::vector<std::uint64_t>& owners,
+                 const std::function<Columns(Model&, const Windows&, const Batch&)>& score) {
+    Model model = runner_.load(pass.entrant.run);
+    runner_.timings().mark("load_" + pass.stage);
+    together_.run(
+        pass,
+        [&](const WindowBatch& windows) {
+          return score_batch(work_.plan, windows,
+                             [&](const Batch& batch) { return score(model, windows.windows, batch); });
+        },
+        owners);
+    pass.scores.traits = model.traits();
   }
 
-  /// Rank 0's windows, on every rank.
-  Windows told(const std::string& key, const Windows& windows) {
-    return values_of<std::uint64_t>(team_.broadcast(key, std::string(bytes_of(windows))));
-  }
-
-  void journalling(const std::function<void()>& step) {
-    try {
-      step();
-    } catch (const Error& error) {
-      if (work_.needs_journal) throw;
-      outcome_.discard_journal();
-      outcome_.journal.reset();
-      observer_.note(fmt::format("This run keeps no journal, so it cannot be resumed. {}", error.what()));
+  /// Much of what is wrong with a TorchScript file shows only as it is loaded.
+  void refuse_traces_early() {
+    for (const Pass& pass : std::span(passes_).subspan(1)) {
+      if (!pass.entrant.run.source.blueprint) runner_.load(pass.entrant.run);
     }
   }
 
-  /// Takes in what the journal has, and returns the windows that it lacks.
-  Windows resume(Pass& pass) const {
-    if (!outcome_.journal) return all_windows(plan_);
-    std::vector<RankRecord>& earlier = pass.scores.resumed_from;
-    for (const JournalEntry& entry : outcome_.journal->take(pass.entrant.role)) {
-      pass.tally.add(entry.batch);
-      const RankRecord& process = outcome_.journal->process_of(entry);
-      const auto is_alike = [&](const RankRecord& other) { return are_alike(other, process); };
-      if (std::ranges::none_of(outcome_.ranks, is_alike) && std::ranges::none_of(earlier, is_alike))
-        earlier.push_back(process);
-    }
-    Windows pending = pass.tally.pending();
-    if (const std::int64_t finished = std::ssize(plan_.windows) - std::ssize(pending); finished > 0) {
-      observer_.note(fmt::format("Resuming the {}: the journal has {} of its {}.", pass.entrant.role,
-                                 with_commas(finished), counted(std::ssize(plan_.windows), "window")));
-    }
-    return pending;
+  /// Returns the baseline's scores, which come with the first subject's.
+  Scores compare_side_by_side() {
+    Model baseline = runner_.load(work_.models.front().run);
+    runner_.timings().mark("load_baseline");
+    if (passes_.size() > 1)
+      job_.observer.note(
+          "A TorchScript baseline has no head to split off, so it runs again for each subject.");
+    for (Pass& pass : passes_)
+      run_model(pass, {},
+                [&](Model& model, auto&, auto& batch) { return model.score_against(baseline, batch); });
+
+    Scores scores = passes_.front().scores;
+    scores.traits = baseline.traits();
+    if (!job_.team.leads()) return scores;
+    scores.columns = {{kLoss, scores.columns.at(kBaselineLoss)}};
+    scores.proofs.front().name = "repeat_baseline";
+    return scores;
   }
 
-  /// Returns, on rank 0, once all of `pending` is scored.
-  void share(Pass& pass, const Windows& pending) {
-    pass.progress = {"Scoring " + pass.entrant.name, "tokens", 0, scored_tokens(plan_, pending)};
-    if (!pending.empty()) observer_.progress(pass.progress);
-    const std::vector<WindowBatch> claimable = cut(pending, claim_size_);
-    const size_t count = runner_.batch_size() / claim_size_;
-    for (size_t first = 0; (first = team_.claim(pass.key("claimed"), count)) < claimable.size();) {
-      Windows claimed;
-      for (size_t i = first; i < std::min(first + count, claimable.size()); ++i)
-        std::ranges::copy(claimable[i].windows, std::back_inserter(claimed));
-      for (const WindowBatch& batch : cut(claimed, runner_.batch_size())) hand_in(pass, pass.score(batch));
+  void compare_by_rows() {
+    Pass& first = passes_.front();
+    SplitModel baseline = runner_.load_split(first.entrant.run);
+    KeptRows rows(rows_path(), work_.plan.windows.size(), window_bytes(baseline));
+    if (!work_.journal_folder) rows.unlink();
+    runner_.timings().mark("load_baseline");
+
+    add_windows_without_rows(first, rows);
+    for (const size_t w : first.pending) rows.forget(w);
+    together_.run(first, [&](const WindowBatch& windows) {
+      const auto keep = [&](HeadRows made) {
+        if (!std::ranges::all_of(windows.windows, [&](size_t w) { return rows.holds(w); }))
+          rows.add(windows.windows, std::move(made));
+      };
+      return score_batch(work_.plan, windows,
+                         [&](const Batch& batch) { return baseline.score(batch, keep); });
+    });
+    first.scores.traits = baseline.traits();
+    baseline.drop_layers();
+
+    const std::vector<std::uint64_t> owners = together_.told("owners", owners_of(rows, "rows"));
+    for (Pass& pass : std::span(passes_).subspan(1)) {
+      run_model(pass, owners, [&](Model& model, const Windows& windows, const Batch& batch) {
+        return model.score_against(baseline, std::bind_front(&KeptRows::read, &rows, windows), batch);
+      });
     }
-    while (team_.leads() && pass.progress.done < pass.progress.total)
-      keep(pass,
-           received(decode_entry(team_.await(pass.result_key(pass.results++), "another rank's last batch"))));
+    spilled_bytes_ = rows.bytes();
+    rows.unlink();
+    remove_rows_of_absent_ranks();
   }
 
-  void hand_in(Pass& pass, ScoredBatch batch) {
-    JournalEntry entry{pass.entrant.role, static_cast<std::uint64_t>(team_.rank()), std::move(batch)};
-    if (!team_.leads())
-      return team_.post(pass.result_key(team_.claim(pass.key("results"), 1)), encode_entry(entry));
-    keep(pass, std::move(entry));
-    for (; const auto message = team_.poll(pass.result_key(pass.results)); ++pass.results)
-      keep(pass, received(decode_entry(*message)));
+  std::int64_t window_bytes(const SplitModel& baseline) const {
+    const std::int64_t bytes = work_.plan.rules.width() * baseline.row_bytes();
+    if (const std::int64_t total = bytes * std::ssize(work_.plan.windows); total >= kNoticeableBytes) {
+      job_.observer.note(
+          fmt::format("The rows that enter the baseline's head take {} in {} until the run ends.",
+                      size_text(total), rows_path().parent_path().string()));
+    }
+    return bytes;
   }
 
-  void keep(Pass& pass, JournalEntry entry) {
-    pass.tally.add(entry.batch);
-    outcome_.windows_by_rank.at(entry.process) += std::ssize(entry.batch.windows);
-    pass.progress.done += scored_tokens(plan_, entry.batch.windows);
-    observer_.progress(pass.progress);
-    if (outcome_.journal)
-      journalling(
-          [&] { outcome_.journal->add(entry.key, outcome_.ranks[entry.process], std::move(entry.batch)); });
+  fs::path rows_path() const {
+    if (!work_.journal_folder)
+      return fs::temp_directory_path() / fmt::format("lockstep-{:08x}.rows", std::random_device()());
+    return *work_.journal_folder /
+           fmt::format("{}.{}.rows", journal_name(work_.conditions), job_.team.rank());
   }
 
-  /// Every rank scores the first and the last batch again, which also holds the ranks and the journal to each
-  /// other.
-  void prove_repeat(Pass& pass) {
-    const std::vector<WindowBatch> batches = cut(all_windows(plan_), claim_size_);
-    ScoredBatch again = pass.score(batches.front());
-    if (batches.size() > 1) again.append(pass.score(batches.back()));
-    const std::vector<std::string> messages = team_.gather(pass.key("repeat"), encode_batch(again));
-    if (!team_.leads()) return;
+  /// An earlier run may have had more.
+  void remove_rows_of_absent_ranks() const {
+    if (!work_.journal_folder || !job_.team.leads()) return;
+    std::error_code ignored;
+    for (const fs::path& path : fs::directory_iterator(*work_.journal_folder, ignored)) {
+      if (path.extension() == ".rows" && path.stem().stem() == journal_name(work_.conditions))
+        fs::remove(path, ignored);
+    }
+  }
 
-    Proof proof{.held = true};
-    for (size_t rank = 0; rank < messages.size() && proof.held; ++rank) {
-      proof = pass.tally.prove_repeat(received(decode_batch(messages[rank])));
-      if (team_.size() > 1) proof.detail += proof.held ? " on every rank" : fmt::format(" on rank {}", rank);
+  /// On rank 0: for each window, the first rank that holds its rows, or else the number of ranks.
+  std::vector<std::uint64_t> owners_of(const KeptRows& rows, const std::string& topic) const {
+    Windows held = all_windows(work_.plan);
+    std::erase_if(held, [&](size_t w) { return !rows.holds(w); });
+    const std::vector<std::string> lists = job_.team.gather(topic, std::string(bytes_of(held)));
+    std::vector<std::uint64_t> owners(work_.plan.windows.size(), job_.team.size());
+    for (size_t rank = lists.size(); rank-- > 0;) {
+      for (const size_t w : values_of<std::uint64_t>(lists[rank])) owners.at(w) = rank;
     }
-    if (!proof.held && outcome_.journal) {
-      outcome_.journal->clear();
-      observer_.note("The journal is emptied, since its losses do not repeat.");
+    return owners;
+  }
+
+  /// The journal can have a window's losses when its rows are gone, such as with a rank that has not
+  /// returned.
+  void add_windows_without_rows(Pass& baseline, const KeptRows& rows) {
+    const std::vector<std::uint64_t> owners = owners_of(rows, "rows_at_start");
+    Windows needed = baseline.pending;
+    for (const Pass& pass : passes_) {
+      std::ranges::copy_if(pass.pending, std::back_inserter(needed),
+                           [&](size_t w) { return std::cmp_equal(owners[w], job_.team.size()); });
     }
-    proof.name += "_" + pass.entrant.role;
-    runner_.require(proof, "off");
-    pass.scores.proofs = {proof};
+    std::ranges::sort(needed);
+    needed.erase(std::unique(needed.begin(), needed.end()), needed.end());
+    if (const std::int64_t lost = std::ssize(needed) - std::ssize(baseline.pending); lost > 0) {
+      job_.observer.note(
+          fmt::format("The baseline runs again on {}, whose rows were not kept.", counted(lost, "window")));
+    }
+    baseline.pending = together_.told("needed", needed);
   }
 
   const Work& work_;
-  const WindowPlan& plan_;
   Runner& runner_;
-  Team& team_;
-  const Observer& observer_;
-  std::int64_t claim_size_ = 0;
-  Outcome outcome_;
+  const Job& job_;
+  Passes together_;
+  std::vector<Pass> passes_;
+  std::int64_t spilled_bytes_ = 0;
 };
 
 }  // namespace
@@ -238,7 +208,7 @@ void run_job(bool join_ranks, std::int64_t rank_timeout, const Observer& observe
 }
 
 Entrant entrant(const ModelRun& run, const std::string& role) {
-  return {run, role, fmt::format("the {} ({})", role, run.source.id)};
+  return {run, role, fmt::format("the {} ({})", role, run.source.id), role};
 }
 
 Outcome score(const Work& work, Runner& runner, const Job& job) { return Scoring(work, runner, job).run(); }

@@ -30,29 +30,34 @@ struct Entrant {
   ModelRun run;
   std::string role;  ///< "baseline", "subject" or "model". It names the stages and the proof.
   std::string name;  ///< For messages.
+  std::string key;   ///< What the journal knows it by.
 };
 
-/// An entrant that is named as in "the subject (gpt2)".
+/// An entrant that is named as in "the subject (gpt2)", and whose key is its role.
 Entrant entrant(const ModelRun& run, const std::string& role);
 
 struct Work {
   const WindowPlan& plan;
   std::vector<Entrant> models;  ///< Scored in this order, with one in memory at a time.
   Batching batching = Batching::uniform;
+  /// The first model is a baseline, and each of the others also gives its divergence from it. The batching
+  /// must be uniform.
+  bool compares = false;
 
   /// All that decides the results. A journal of other conditions is not resumed.
   Properties conditions;
   /// What else all ranks must have in common.
   Properties agreed;
+  /// What must spill goes there too, or else into a nameless temporary file.
   std::optional<fs::path> journal_folder;
   /// Without this, a journal that cannot be written is given up, with a notice.
   bool needs_journal = true;
 };
 
-/// What one model gave. On ranks but the first, it is empty.
+/// What one model gave. Only rank 0 has its columns and proofs.
 struct Scores {
   Columns columns;  ///< Over the scored tokens, in window order.
-  std::vector<std::string> adaptations;
+  ModelTraits traits;
   std::vector<Proof> proofs;  ///< That it repeats itself.
   /// The processes that scored batches in the journal, and that no rank is like now.
   std::vector<RankRecord> resumed_from;
@@ -62,6 +67,7 @@ struct Outcome {
   std::vector<Scores> scores;  ///< For each model.
   std::vector<RankRecord> ranks;
   std::vector<std::int64_t> windows_by_rank;  ///< How many each has scored in this run.
+  std::int64_t spilled_bytes = 0;             ///< Of the rows that this rank kept.
   std::unique_ptr<Journal> journal;
 
   /// Call it once the results are safe elsewhere.

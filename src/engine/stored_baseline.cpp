@@ -64,8 +64,9 @@ StoredBaseline read_stored_baseline(const fs::path& path, const Report& run, con
   const Report stored = read_report(file);
   require_match(file, stored, run);
   const ModelRecord& baseline = stored.baseline;
-  return {{{{kLoss, read_losses(file.parent_path() / kTokensFileName, stored, plan)}}, baseline.adaptations},
-          baseline.reused_from.empty() ? stored.context.device : baseline.reused_from};
+  return {
+      {{{kLoss, read_losses(file.parent_path() / kTokensFileName, stored, plan)}}, {baseline.adaptations}},
+      baseline.reused_from.empty() ? stored.context.device : baseline.reused_from};
 }
 
 }  // namespace lockstep

@@ -11,6 +11,7 @@
 #include "model/torch_errors.hpp"
 #include "report/format.hpp"
 #include "report/read.hpp"
+#include "report/verdict.hpp"
 
 namespace lockstep {
 namespace {
@@ -19,8 +20,9 @@ namespace {
 /// is opened or downloaded, since a model can be a program.
 class Reviewer {
  public:
-  Reviewer(const VerifyOptions& options, const Config& config, const Observer& observer)
-      : options_(options), config_(config), observer_(observer) {
+  Reviewer(const VerifyOptions& options, const Config& config, const std::vector<AuditedReport>& reports,
+           const Observer& observer)
+      : options_(options), config_(config), reports_(reports), observer_(observer) {
     std::random_device entropy;
     seed_ = options.seed.value_or(std::uniform_int_distribution<std::int64_t>(0, kLargestSeed)(entropy));
     std::optional<Corpus> corpus;
@@ -31,7 +33,7 @@ class Reviewer {
     if (corpus) tokens_ = tokenize_corpus(*corpus, tokenizer_, config.threads);
   }
 
-  VerifiedReport review(PackedReport& packed) {
+  VerifiedReport review(AuditedReport& packed) {
     Audit& audit = packed.audit;
     VerifiedReport verified{.path = packed.path, .checks = audit.checks};
     if (!all_passed(verified.checks)) return verified;
@@ -47,8 +49,11 @@ class Reviewer {
     }
     if (!options_.replay) {
       verified.notices.emplace_back("Whether the models give its losses is unchecked. --replay checks that.");
+    } else if (const ModelSource* subject = subject_for(packed); subject == nullptr) {
+      verified.notices.emplace_back(
+          "It was not replayed, since no model that was given is its subject. Add that as --subject.");
     } else if (all_passed(verified.checks)) {
-      replay(audit, {options_, models_.front(), models_.back(), seed_, config_.threads}, observer_, verified);
+      replay(audit, {options_, models_.front(), *subject, seed_, config_.threads}, observer_, verified);
     }
     verified.passed = all_passed(verified.checks);
     return verified;
@@ -57,10 +62,33 @@ class Reviewer {
  private:
   bool has_corpus() const { return !config_.corpus.empty(); }
 
+  /// Null for a sweep's report whose subject was not given. But a model that is no report's subject is a
+  /// mistake, which is shown by holding such reports to it.
+  const ModelSource* subject_for(const AuditedReport& packed) const {
+    const auto own =
+        std::ranges::find_if(models_, std::bind_front(is_subject_of, std::cref(packed.audit.report)));
+    if (packed.sweep.empty() && models_.size() <= 2) return &models_.back();
+    if (own != models_.end()) return &*own;
+    const auto is_used = [&](const ModelSource& model) {
+      return std::ranges::any_of(
+          reports_, [&](const AuditedReport& other) { return is_subject_of(other.audit.report, model); });
+    };
+    const auto stray = std::find_if_not(models_.begin() + 1, models_.end(), is_used);
+    if (stray != models_.end()) return &*stray;
+    return packed.sweep.empty() || std::ranges::none_of(models_, is_used) ? &models_.back() : nullptr;
+  }
+
   void open_models(bool has_text) {
     const fs::path& tokenizer = options_.data.tokenizer;
     const bool from_model = has_text && tokenizer.empty();
-    for (const std::string& id : {options_.baseline, options_.subject}) {
+    std::vector<std::string> ids = {options_.baseline};
+    if (std::ranges::any_of(reports_, [](const AuditedReport& report) { return !report.sweep.empty(); })) {
+      std::ranges::copy(options_.more_subjects, std::back_inserter(ids));
+    } else if (!options_.more_subjects.empty()) {
+      observer_.note("Only a sweep has several subjects, so only the last --subject is used.");
+    }
+    ids.push_back(options_.subject);
+    for (const std::string& id : ids) {
       if (id.empty() || (!models_.empty() && models_.back().id == id)) continue;
       models_.push_back(open_model(id,
                                    {.allow_network = options_.execution.allow_network,
@@ -96,6 +124,7 @@ class Reviewer {
 
   const VerifyOptions& options_;
   const Config& config_;
+  const std::vector<AuditedReport>& reports_;
   const Observer& observer_;
   std::int64_t seed_ = 0;
   std::vector<ModelSource> models_;
@@ -107,7 +136,7 @@ VerifyResult run(const VerifyOptions& options, const Observer& observer) {
   const Config config = resolve_config(options);
   [[maybe_unused]] const Bands refused_early(options.tolerance, options.bands);
   VerifyResult result;
-  std::vector<PackedReport> reports;
+  std::vector<AuditedReport> reports;
   if (looks_like_pack(options.path)) {
     OpenedPack opened = open_pack(options);
     result.pack = std::move(opened.verified);
@@ -116,15 +145,15 @@ VerifyResult run(const VerifyOptions& options, const Observer& observer) {
     throw bad_input("{} is not a pack, so it has no signature for --public-key to check.",
                     printable(options.path.string()));
   } else {
-    reports.push_back({options.path.string(), audit_report(options.path)});
+    reports = audit_reports(options.path);
   }
 
-  if ((options.bands || options.tolerance) && !options.replay && reports.size() == 1)
+  if ((options.bands || options.tolerance) && !options.replay && sources_of(reports).size() == 1)
     throw bad_input(
         "Bands would not be used: one report has no drift. Add --replay, or run `lockstep drift`.");
   if (!reports.empty()) {
-    Reviewer reviewer(options, config, observer);
-    for (PackedReport& report : reports) result.reports.push_back(reviewer.review(report));
+    Reviewer reviewer(options, config, reports, observer);
+    for (AuditedReport& report : reports) result.reports.push_back(reviewer.review(report));
   }
   result.passed = std::ranges::all_of(result.reports, &VerifiedReport::passed) &&
                   (!result.pack || all_passed(result.pack->checks));

@@ -1,6 +1,6 @@
 #include "evidence/audit.hpp"
 
-#include <cmath>
+#include <cfloat>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
@@ -11,9 +11,11 @@
 #include "evidence/schema.hpp"
 #include "report/format.hpp"
 #include "report/read.hpp"
+#include "report/sweep_folder.hpp"
 #include "report/tokens.hpp"
 #include "report/write.hpp"
 #include "statistics/statistics.hpp"
+#include "sweep/summary.hpp"
 
 namespace lockstep {
 namespace {
@@ -44,11 +46,13 @@ std::optional<std::string> row_fault(const Report& report, const TokenTable& tab
     if (!table.ids.empty() && (t > count ? table.ids[start + t] != 0 : table.ids[start + t] < 0))
       return fmt::format("has an impossible id at token {}", t);
   }
-  for (const auto& [name, values] : table.columns) {
+  for (const StoredColumn& column : kStoredColumns) {
+    if (!table.columns.contains(column.name)) continue;
+    const float largest = column.is_flag ? 1 : FLT_MAX;
+    const std::span values = std::span(table[column.name]).subspan(start, table.seq_len);
     for (std::int64_t t = 0; t < table.seq_len; ++t) {
-      const float value = values[start + t];
-      if (table.scored[start + t] != 0 ? !std::isfinite(value) || value < 0 : value != 0)
-        return fmt::format("has a {} of {} at token {}", name, value, t);
+      if (!(values[t] >= 0 && values[t] <= (table.scored[start + t] != 0 ? largest : 0)))
+        return fmt::format("has a {} of {} at token {}", column.name, values[t], t);
     }
   }
   return std::nullopt;
@@ -63,6 +67,13 @@ Finding check_table(const Report& report, const TokenTable& table) {
                         rows, table.seq_len, counted(std::ssize(counts), "window"), report.dataset.seq_len)};
   }
   Faults faults;
+  const Properties claimed = column_digests(report);
+  for (const StoredColumn& column : kStoredColumns) {
+    const bool is_held = table.columns.contains(column.name);
+    if (is_held == claimed.contains(column.group)) continue;
+    faults.push_back(fmt::format("{} {} {}, and the report has {} digest of it", kTokensFileName,
+                                 is_held ? "holds" : "lacks", column.name, is_held ? "no" : "a"));
+  }
   for (size_t w = 0; w < counts.size(); ++w) {
     if (const auto fault = row_fault(report, table, w, counts[w]))
       faults.push_back(fmt::format("window {} of {} {}", w, kTokensFileName, *fault));
@@ -103,11 +114,7 @@ Report recompute(Report report, const TokenTable& table) {
     data.windows_digest = plan_digest(plan);
     data.repeated_windows = repeated_windows(plan);
   }
-  for (const Role& role : kRoles)
-    record_losses(scored_values(table, role.losses), data, fmt::format("the {}", role.name),
-                  report.*role.record);
-  report.comparison = compare(report.baseline.final, report.subject.final, data.final.token_counts,
-                              report.policy, report.seed);
+  record_statistics(table, report);
   return report;
 }
 
@@ -133,15 +140,20 @@ void check_derived(const Field& document, Audit& audit) {
           fmt::format("meta.determinism.level is \"strict\", and the proof {} failed", proof.name));
   }
   if (report.baseline.weights_digest == report.subject.weights_digest &&
-      report.baseline.reused_from.empty() && audit.table[kBaselineLoss] != audit.table[kSubjectLoss]) {
-    digests.emplace_back("the baseline and the subject have the same weights and different losses");
+      report.baseline.reused_from.empty()) {
+    if (audit.table[kBaselineLoss] != audit.table[kSubjectLoss])
+      digests.emplace_back("the baseline and the subject have the same weights and different losses");
+    if (report.divergence && std::ranges::max(audit.table[kKl]) > 0)
+      digests.emplace_back("the baseline and the subject have the same weights and a KL above 0");
   }
   audit.checks.push_back(finding("digests", digests,
                                  audit.table.ids.empty()
                                      ? "those of the policy and the losses match"
                                      : "those of the windows, the policy and the losses match"));
-  audit.checks.push_back(
-      finding("statistics", statistics, "the perplexities, the ratio, its interval and the gate match"));
+  audit.checks.push_back(finding(
+      "statistics", statistics,
+      report.divergence ? "the perplexities, the ratio, the divergence, their intervals and the gates match"
+                        : "the perplexities, the ratio, its interval and the gate match"));
 }
 
 }  // namespace
@@ -178,15 +190,50 @@ Audit audit_report(const fs::path& path) {
   return audit;
 }
 
-Audit require_sound(const fs::path& source) {
-  Audit audit = audit_report(source);
+std::vector<AuditedReport> audit_reports(const fs::path& source, const fs::path& root) {
+  const bool of_sweep = is_sweep(root / source);
+  std::vector<AuditedReport> reports;
+  for (const fs::path& path : reports_in(source, root))
+    reports.push_back({path.string(), audit_report(root / path), of_sweep ? source.string() : ""});
+  if (!of_sweep || !std::ranges::all_of(reports, is_sound, &AuditedReport::audit)) return reports;
+
+  const Field stored = read_json(root / sweep_folder(source) / kSweepFileName);
+  Faults faults;
+  try {
+    faults = departures(stored.raw(), nlohmann::json::parse(sweep_json(summary_of(reports))));
+  } catch (const Error& error) {
+    faults = {error.what()};
+  }
+  for (AuditedReport& report : reports)
+    report.audit.checks.push_back(
+        finding("sweep", faults, fmt::format("{} is true to its reports", kSweepFileName)));
+  return reports;
+}
+
+SweepResult summary_of(std::span<const AuditedReport> sweep) {
+  std::vector<Report> reports;
+  std::vector<fs::path> names;
+  for (const AuditedReport& member : sweep) {
+    reports.push_back(member.audit.report);
+    names.push_back(fs::path(member.path).filename());
+  }
+  return summarise_sweep(reports, names);
+}
+
+void require_sound(const Audit& audit, const fs::path& source) {
   std::string faults;
   for (const Finding& check : audit.checks) {
     if (!check.passed) faults += fmt::format("\n  {}: {}", check.name, printable(check.detail));
   }
-  if (faults.empty()) return audit;
+  if (faults.empty()) return;
   throw Error(Status::check_failed, fmt::format("{} does not verify, so nothing was written:{}",
                                                 printable(source.string()), faults));
+}
+
+Audit require_sound(const fs::path& source) {
+  Audit audit = audit_report(source);
+  require_sound(audit, source);
+  return audit;
 }
 
 Finding check_corpus(std::vector<std::int32_t> tokens, Audit& audit) {

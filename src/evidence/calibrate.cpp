@@ -59,11 +59,14 @@ Pilot measure(const Reading& reference, const Reading& reading, Dtype dtype) {
   for (const DriftCheck& check : run_checks(reference, reading, {.token = 0, .token_rms = 0})) {
     if (!check.measurement) continue;
     const double drift = check.measurement->drift;
-    if (check.name == "ratio") pilot.drift.ratio = drift;
-    if (check.name.ends_with("_perplexity")) pilot.drift.perplexity = std::max(pilot.drift.perplexity, drift);
-    if (check.name == "worst_window") pilot.drift.window = drift;
-    if (check.name == "worst_token") pilot.drift.token = drift;
-    if (check.name == "token_rms") pilot.drift.token_rms = drift;
+    const auto widen = [&](auto& width) {
+      width = std::max<double>(std::optional(width).value_or(0), drift);
+    };
+    if (check.name == "ratio") widen(pilot.drift.ratio);
+    if (check.name.ends_with("_perplexity") || check.name == "kl_mean") widen(pilot.drift.perplexity);
+    if (check.name.starts_with("worst_window")) widen(pilot.drift.window);
+    if (check.name.starts_with("worst_token")) widen(pilot.drift.token);
+    if (check.name.starts_with("token_rms")) widen(pilot.drift.token_rms);
   }
   return pilot;
 }

@@ -1,13 +1,14 @@
 #include "evidence/manifest.hpp"
+#include "report/verdict.hpp"
 
 #include <nlohmann/json.hpp>
 
 namespace lockstep {
 
-std::string manifest_json(const std::vector<PackedReport>& reports, const PackResult& result,
+std::string manifest_json(const std::vector<AuditedReport>& reports, const PackResult& result,
                           const std::vector<std::string>& require_devices) {
   Json entries = Json::array();
-  for (const PackedReport& packed : reports) {
+  for (const AuditedReport& packed : reports) {
     const Report& report = packed.audit.report;
     entries.push_back({{"path", packed.path},
                        {"device", report.context.device},
@@ -19,8 +20,12 @@ std::string manifest_json(const std::vector<PackedReport>& reports, const PackRe
                        {"gates_passed", gate_passed(report)},
                        {"baseline_losses", report.baseline.losses_digest},
                        {"subject_losses", report.subject.losses_digest}});
+    if (report.divergence) entries.back()["divergence"] = report.divergence->digest;
+    if (!packed.sweep.empty()) entries.back()["sweep"] = packed.sweep;
   }
-  return format_json({{"format", kPackFormat},
+  const bool has_sweep =
+      std::ranges::any_of(entries, [](const Json& entry) { return entry.contains("sweep"); });
+  return format_json({{"format", has_sweep ? kPackFormat : 1},
                       {"version", LOCKSTEP_VERSION},
                       {"drift", !result.drift   ? "not checked"
                                 : result.passed ? "passed"
@@ -31,12 +36,22 @@ std::string manifest_json(const std::vector<PackedReport>& reports, const PackRe
                       {"reports", entries}});
 }
 
-DriftOptions drift_in_pack(const fs::path& pack, const std::vector<PackedReport>& reports,
+std::vector<fs::path> sources_of(const std::vector<AuditedReport>& reports) {
+  std::vector<fs::path> sources;
+  for (const AuditedReport& report : reports) {
+    if (report.sweep.empty() || sources.empty() || sources.back() != report.sweep)
+      sources.emplace_back(report.sweep.empty() ? report.path : report.sweep);
+  }
+  return sources;
+}
+
+DriftOptions drift_in_pack(const fs::path& pack, const std::vector<AuditedReport>& reports,
                            const std::vector<std::string>& require_devices) {
-  DriftOptions options{
-      .reference = reports.front().path, .bands = pack / kBandsName, .require_devices = require_devices};
-  for (size_t i = 1; i < reports.size(); ++i) options.candidates.emplace_back(reports[i].path);
-  return options;
+  const std::vector<fs::path> sources = sources_of(reports);
+  return {.reference = sources.front(),
+          .candidates = {sources.begin() + 1, sources.end()},
+          .bands = pack / kBandsName,
+          .require_devices = require_devices};
 }
 
 }  // namespace lockstep

@@ -64,6 +64,21 @@ Faults path_faults(const fs::path& pack, const std::vector<Field>& entries) {
   return faults;
 }
 
+/// A sweep's reports are audited together, and must be the manifest's next entries.
+Faults audit_entries(const fs::path& pack, const std::vector<Field>& entries,
+                     std::vector<AuditedReport>& reports) {
+  while (reports.size() < entries.size()) {
+    const Field& entry = entries[reports.size()];
+    const fs::path path = entry["path"].string();
+    for (AuditedReport& report : audit_reports(entry.find("sweep") ? path.parent_path() : path, pack)) {
+      if (reports.size() == entries.size() || entries[reports.size()]["path"].string() != report.path)
+        return {report.path + " is not in its place in the manifest"};
+      reports.push_back(std::move(report));
+    }
+  }
+  return {};
+}
+
 void check_claims(const VerifyOptions& options, const Field& manifest, OpenedPack& opened) {
   const fs::path& pack = options.path;
   VerifiedPack& verified = opened.verified;
@@ -71,9 +86,9 @@ void check_claims(const VerifyOptions& options, const Field& manifest, OpenedPac
   for (const Field& device : manifest["require_devices"].items()) required.push_back(device.string());
 
   PackResult found{.passed = true, .signer = verified.signer};
-  for (const PackedReport& report : opened.reports) found.holds_text |= !report.audit.table.ids.empty();
+  for (const AuditedReport& report : opened.reports) found.holds_text |= !report.audit.table.ids.empty();
   Faults faults;
-  if (opened.reports.size() > 1) {
+  if (sources_of(opened.reports).size() > 1) {
     DriftOptions drift = drift_in_pack(pack, opened.reports, required);
     found.drift = verified.drift = check_reports(drift, pack).result;
     found.passed = found.drift->passed;
@@ -121,13 +136,11 @@ OpenedPack open_pack(const VerifyOptions& options) {
     checks.push_back(finding("manifest", faults, ""));
     return opened;
   }
-  bool sound = true;
-  for (const Field& entry : entries) {
-    const std::string path = entry["path"].string();
-    opened.reports.push_back({path, audit_report(options.path / path)});
-    sound &= all_passed(opened.reports.back().audit.checks);
+  if (const Faults faults = audit_entries(options.path, entries, opened.reports); !faults.empty()) {
+    checks.push_back(finding("manifest", faults, ""));
+  } else if (std::ranges::all_of(opened.reports, is_sound, &AuditedReport::audit)) {
+    check_claims(options, manifest, opened);
   }
-  if (sound) check_claims(options, manifest, opened);
   return opened;
 }
 

@@ -9,7 +9,7 @@ bool looks_like_pack(const fs::path& path);
 
 struct OpenedPack {
   VerifiedPack verified;
-  std::vector<PackedReport> reports;  ///< None unless the pack's files are as they were signed.
+  std::vector<AuditedReport> reports;  ///< None unless the pack's files are as they were signed.
 };
 
 /// Checks a pack's signature and files, audits its reports, and checks their drift again.

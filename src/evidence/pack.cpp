@@ -9,6 +9,9 @@
 #include "pages/evaluation.hpp"
 #include "report/format.hpp"
 #include "report/read.hpp"
+#include "report/verdict.hpp"
+#include "sweep/forms.hpp"
+#include "sweep/summary.hpp"
 
 namespace lockstep {
 namespace {
@@ -46,25 +49,43 @@ class Draft {
   fs::path path_;
 };
 
-/// The JSON keeps its bytes. The rest is written afresh from what was verified, and nothing else is taken.
-PackedReport add_report(const fs::path& source, size_t number, bool without_text, const fs::path& pack) {
-  Audit audit = require_sound(source);
-  if (without_text) {
-    audit.table.ids.clear();
-    audit.table.spellings.clear();
-  }
-  std::string path =
-      fmt::format("reports/{}-{}-{}", number, audit.report.context.device, audit.report.context.numerics);
-  std::erase(path, ':');
+/// Adds a report or a sweep. A report's JSON keeps its bytes. The rest is written afresh from what was
+/// verified, and nothing else is taken.
+std::vector<AuditedReport> add_source(const fs::path& source, size_t number, bool without_text,
+                                      const fs::path& pack, const Observer& observer) {
+  std::vector<AuditedReport> reports = audit_reports(source);
+  for (const AuditedReport& report : reports) require_sound(report.audit, report.path);
+  const RunContext& context = reports.front().audit.report.context;
+  std::string folder = fmt::format("reports/{}-{}-{}", number, context.device, context.numerics);
+  std::erase(folder, ':');
 
-  Files files = token_files(audit.table);
-  files.emplace_back(kPageFileName, pages::evaluation_page(audit.report, audit.table));
-  files.emplace_back(kReportFileName, read_file(report_file(source)));
-  write_files(pack / path, files);
-  return {path, std::move(audit)};
+  for (auto& [path, audit, sweep] : reports) {
+    for (const std::string& caveat : caveats_of(audit.report))
+      observer.note(printable(fmt::format("{}: {}", path, caveat)));
+    if (without_text) {
+      audit.table.ids.clear();
+      audit.table.spellings.clear();
+    }
+    Files files = token_files(audit.table);
+    files.emplace_back(kPageFileName, pages::evaluation_page(audit.report, audit.table));
+    files.emplace_back(kReportFileName, read_file(report_file(path)));
+    path = sweep.empty() ? folder : (folder / fs::path(path).filename()).string();
+    if (!sweep.empty()) sweep = folder;
+    write_files(pack / path, files);
+  }
+  if (!reports.front().sweep.empty()) write_files(pack / folder, sweep_files(summary_of(reports)));
+  return reports;
 }
 
-DriftResult add_drift(const DriftOptions& given, const std::vector<PackedReport>& reports,
+/// The page of a pack that has no drift to show.
+std::string lone_page(const std::vector<AuditedReport>& reports, const fs::path& pack) {
+  if (reports.front().sweep.empty()) return read_file(pack / reports.front().path / kPageFileName);
+  SweepResult summary = summary_of(reports);
+  for (size_t i = 0; i < reports.size(); ++i) summary.subjects[i].report = reports[i].path;
+  return sweep_page(summary);
+}
+
+DriftResult add_drift(const DriftOptions& given, const std::vector<AuditedReport>& reports,
                       const fs::path& pack) {
   write_file(pack / kBandsName, bands_yaml(Bands(given.tolerance, given.bands).by_kind()));
   const CheckedReports checked = check_reports(drift_in_pack(pack, reports, given.require_devices), pack);
@@ -88,20 +109,19 @@ PackResult make_pack(const PackOptions& options, const Observer& observer) {
   std::vector<fs::path> sources = given.candidates;
   sources.insert(sources.begin(), given.reference);
   PackResult result{.passed = true, .signer = key.fingerprint()};
-  std::vector<PackedReport> reports;
-  for (const fs::path& source : sources) {
-    const Audit& audit =
-        reports.emplace_back(add_report(source, reports.size() + 1, options.without_text, draft.path()))
-            .audit;
-    result.holds_text |= !audit.table.ids.empty();
-    for (const std::string& caveat : caveats_of(audit.report))
-      observer.note(printable(source.string() + ": " + caveat));
+  std::vector<AuditedReport> reports;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    for (AuditedReport& report :
+         add_source(sources[i], i + 1, options.without_text, draft.path(), observer)) {
+      result.holds_text |= !report.audit.table.ids.empty();
+      reports.push_back(std::move(report));
+    }
   }
   if (checks_drift) {
     result.drift = add_drift(given, reports, draft.path());
     result.passed = result.drift->passed;
   } else {
-    write_file(draft.path() / "index.html", read_file(draft.path() / reports.front().path / kPageFileName));
+    write_file(draft.path() / "index.html", lone_page(reports, draft.path()));
   }
 
   write_file(draft.path() / kManifestName, manifest_json(reports, result, given.require_devices));

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "exact/arithmetic/rules.hpp"
+#include "exact/arithmetic/divergence.hpp"
 
 /// The kernels of exact mode. Nothing here needs LibTorch, or any library but the standard one.
 ///
@@ -118,6 +118,9 @@ class Backend {
   virtual void head_loss(const Product& product, const std::int64_t* targets, float* out) = 0;
   /// The same for logits that are in memory.
   virtual void loss(const Rows& logits, const std::int64_t* targets, float* out) = 0;
+
+  /// Sets each row of the baseline's logits against the subject's, over the ids that both have.
+  virtual void compare(const Rows& baseline, const Rows& subject, Divergence* out) = 0;
 
   /// out is [batch, tokens, heads, width].
   virtual void attention(const Attention& attention, float* out) = 0;

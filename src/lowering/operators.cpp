@@ -256,4 +256,12 @@ Tensor Operators::loss(const Layer& head, const Tensor& targets) {
   return out;
 }
 
+Tensor Operators::compare(const Tensor& baseline, const Tensor& subject) {
+  require_summable(std::max(baseline.size(-1), subject.size(-1)));
+  Tensor out = empty({baseline.size(0), sizeof(exact::Divergence) / sizeof(float)});
+  backend_->compare(rows_of(matrix(baseline)), rows_of(matrix(subject)),
+                    static_cast<exact::Divergence*>(out.data_ptr()));
+  return out;
+}
+
 }  // namespace lockstep::lowering

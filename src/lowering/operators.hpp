@@ -84,6 +84,8 @@ class Operators {
   /// One loss for each row of logits. The targets must lie within a row.
   Tensor loss(const Tensor& logits, const Tensor& targets);
   Tensor loss(const Layer& head, const Tensor& targets);
+  /// For each pair of rows of logits, the three values of an exact::Divergence.
+  Tensor compare(const Tensor& baseline, const Tensor& subject);
 
  private:
   /// `x` as a matrix with dense rows. It is a view where it can be.

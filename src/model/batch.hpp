@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,6 +20,12 @@ struct Batch {
   std::int64_t seq_len = 0;
 
   std::int64_t rows() const { return std::ssize(ids) / seq_len; }
+};
+
+/// The rows that entered a model's head, one for each token of a batch, on the host and in the model's type.
+struct HeadRows {
+  std::string_view bytes;
+  std::shared_ptr<const void> owner;
 };
 
 /// One operator's work on one window, as a tap sees it.

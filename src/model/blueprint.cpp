@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "core/digest.hpp"
 
@@ -45,6 +46,18 @@ void change_weights(Blueprint& blueprint, const std::function<Weight(const Weigh
   for (auto& [name, layers] : blueprint.layer_weights) {
     for (Weight& weight : layers) weight = changed.at(weight.identity());
   }
+}
+
+double bits_per_weight(const Blueprint& blueprint) {
+  std::set<const void*> seen;
+  double bits = 0;
+  double count = 0;
+  for (const auto& [name, weight] : all_weights(blueprint)) {
+    if (!seen.insert(weight.identity()).second) continue;
+    for (const StoredTensor& part : weight.parts()) bits += 8.0 * static_cast<double>(part.bytes.size());
+    count += static_cast<double>(weight.rows() * weight.width());
+  }
+  return bits / count;
 }
 
 std::string blueprint_digest(const Blueprint& blueprint, int threads) {

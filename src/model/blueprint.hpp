@@ -29,6 +29,9 @@ struct Blueprint {
 /// Replaces each weight with what `change` makes of it. Those that were one stay one.
 void change_weights(Blueprint& blueprint, const std::function<Weight(const Weight&)>& change);
 
+/// The bits that its weights are stored in, on average. A tied one counts once.
+double bits_per_weight(const Blueprint& blueprint);
+
 /// SHA-256 over the settings and the weights. How the files name, order or shard them does not matter.
 std::string blueprint_digest(const Blueprint& blueprint, int threads);
 

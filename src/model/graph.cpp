@@ -182,6 +182,42 @@ std::shared_ptr<jit::Graph> load_graph(const ModelSource& source, bool repeat_ke
   return {owner, graph.get()};
 }
 
+void keep_part(const std::shared_ptr<jit::Graph>& graph, Part part) {
+  if (part == Part::whole) return;
+  auto nodes = graph->nodes().reverse();
+  jit::Value* rows = std::find_if(nodes.begin(), nodes.end(), [](const jit::Node* node) {
+                       return node->kind() == c10::aten::linear;
+                     })->input(0);
+  if (part == Part::layers) {
+    graph->return_node()->replaceInput(0, rows);
+  } else {
+    rows->replaceAllUsesWith(graph->inputs()[0]);
+  }
+  // LibTorch's own pass keeps the loop over the layers, for fear of side effects that ours do not have.
+  for (auto node = nodes.begin(); node != nodes.end(); ++node) {
+    if (!node->hasUses()) node.destroyCurrent();
+  }
+}
+
+double bits_per_constant(jit::Graph& graph) {
+  std::set<TensorKey> seen;
+  double bits = 0;
+  double count = 0;
+  const auto add = [&](const at::Tensor& tensor) {
+    if (tensor.defined() && tensor.dim() > 0 && tensor.scalar_type() != at::kBool &&
+        seen.insert(key_of(tensor)).second) {
+      bits += 8.0 * static_cast<double>(tensor.nbytes());
+      count += static_cast<double>(tensor.numel());
+    }
+    return tensor;
+  };
+  for (jit::Node* node : all_nodes(graph.block())) {
+    if (node->kind() == c10::prim::Constant)
+      map_tensors(jit::toIValue(node->output()).value_or(c10::IValue()), add);
+  }
+  return count > 0 ? bits / count : 0;
+}
+
 std::set<std::int64_t> embedding_sizes(jit::Graph& graph) {
   std::set<std::int64_t> sizes;
   for (const jit::Node* node : all_nodes(graph.block())) {

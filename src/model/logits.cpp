@@ -1,27 +1,51 @@
 #include "model/logits.hpp"
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
+#include <ATen/ops/zeros_like.h>
+
+#include <cmath>
 
 namespace lockstep {
 namespace {
 
-Column column_of(const at::Tensor& values) {
-  const at::Tensor host = values.to(at::kFloat).cpu().contiguous();
+using at::Tensor;
+
+Column column_of(const Tensor& values) {
+  const Tensor host = values.to(at::kFloat).cpu().contiguous();
   return {host.const_data_ptr<float>(), host.const_data_ptr<float>() + host.numel()};
 }
 
-/// The loss of each target, computed in float32 or better whatever the type of the logits.
-at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& targets) {
-  const at::ScalarType type = logits.scalar_type() == at::kDouble ? at::kDouble : at::kFloat;
-  // In slices, so that the log-probabilities stay in the CPU's cache and do not double a GPU's memory.
-  const std::int64_t slice_rows =
-      std::max<std::int64_t>((logits.is_cpu() ? 1 << 20 : 1 << 26) / logits.size(1), 16);
-  std::vector<at::Tensor> parts;
-  for (std::int64_t row = 0; row < logits.size(0); row += slice_rows) {
-    const auto slice = [&](const at::Tensor& tensor) { return tensor.slice(0, row, row + slice_rows); };
-    parts.push_back(slice(logits).log_softmax(1, type).gather(1, slice(targets).unsqueeze(1)));
-  }
-  return at::cat(parts).neg().flatten();
+/// Native log-probabilities are float32 or better, whatever the type of the logits.
+at::ScalarType type_for(const Tensor& logits) {
+  return logits.scalar_type() == at::kDouble ? at::kDouble : at::kFloat;
+}
+
+Tensor native_loss(const Tensor& logits, const Tensor& targets) {
+  return logits.log_softmax(1, type_for(logits))
+      .gather(1, targets.unsqueeze(1))
+      .neg()
+      .flatten()
+      .to(at::kFloat);
+}
+
+/// As Operators::compare(), and by the same sum of terms that are never negative.
+Tensor native_comparison(const Tensor& baseline, const Tensor& subject) {
+  const at::ScalarType type = c10::promoteTypes(type_for(baseline), type_for(subject));
+  const std::int64_t shared = std::min(baseline.size(1), subject.size(1));
+  const Tensor a = baseline.slice(1, 0, shared);
+  const Tensor b = subject.slice(1, 0, shared);
+  const Tensor log_q = b.log_softmax(1, type);
+  // Where q is over e^30 times p, the term is q to 3e-12. Raising p that far keeps exp(d) finite.
+  const Tensor log_p = a.log_softmax(1, type).clamp_min_(log_q.sub(30));
+  // An id that both models rule out has a term of 0.
+  const Tensor d = log_q.sub(log_p).nan_to_num_(0, HUGE_VAL, -HUGE_VAL);
+  const Tensor kl = d.expm1().sub_(d).clamp_min_(0).mul_(log_p.exp_()).sum(1);
+
+  const Tensor& wider = baseline.size(1) > shared ? baseline : subject;
+  const Tensor left_out =
+      wider.size(1) > shared ? wider.softmax(1, type).slice(1, shared).sum(1) : at::zeros_like(kl);
+  return at::stack({kl, a.argmax(1).eq(b.argmax(1)).to(type), left_out}, 1).to(at::kFloat);
 }
 
 }  // namespace
@@ -41,10 +65,50 @@ std::vector<std::int64_t> Logits::shape() const {
   return shape;
 }
 
-Column Logits::losses(const at::Tensor& targets) const {
-  if (!exact_) return column_of(cross_entropy(values_.flatten(0, 1), targets));
-  return column_of(head_ ? exact_->loss(exact_->layer(values_, *head_), targets)
-                         : exact_->loss(values_, targets));
+Column Logits::losses(const Tensor& targets) const {
+  if (!exact_)
+    return column_of(by_tiles(targets.numel(), [&](std::int64_t first, std::int64_t last) {
+      return native_loss(tile(first, last), targets.slice(0, first, last));
+    }));
+  const Tensor rows = values_.flatten(0, 1).slice(0, 0, targets.numel());
+  return column_of(head_ ? exact_->loss(exact_->layer(rows, *head_), targets) : exact_->loss(rows, targets));
+}
+
+Columns Logits::against(const Logits& baseline, const Tensor& targets) const {
+  const Tensor found =
+      by_tiles(targets.numel(), [&](std::int64_t first, std::int64_t last) {
+        const Tensor theirs = baseline.tile(first, last);
+        const Tensor own = tile(first, last);
+        const Tensor next = targets.slice(0, first, last);
+        return exact_ ? at::cat({exact_->loss(own, next).unsqueeze(1), exact_->compare(theirs, own)}, 1)
+                      : at::cat({native_loss(own, next).unsqueeze(1), native_comparison(theirs, own)}, 1);
+      }).cpu();
+  Columns columns;
+  for (const char* name : {kLoss, kKl, kSameTop, kLeftOut}) {
+    Column column = column_of(found.select(1, std::ssize(columns)));
+    columns[name] = std::move(column);
+  }
+  return columns;
+}
+
+Tensor Logits::tile(std::int64_t first, std::int64_t last) const {
+  Tensor rows = values_.flatten(0, 1).slice(0, first, last);
+  return head_ ? exact_->linear(exact_->layer(rows, *head_)) : rows;
+}
+
+Tensor Logits::by_tiles(std::int64_t count,
+                        const std::function<Tensor(std::int64_t, std::int64_t)>& work) const {
+  // Native tiles keep the log-probabilities in the CPU's cache, and from doubling a GPU's memory. An exact
+  // one must have enough rows to pay for a pass over the head's weights, and products work in bands of 128.
+  const std::int64_t vocabulary = shape().back();
+  const bool on_cpu = values_.is_cpu();
+  const std::int64_t step = exact_
+                                ? 128 * std::max<std::int64_t>((on_cpu ? 1 << 16 : 1 << 20) / vocabulary, 1)
+                                : std::max<std::int64_t>((on_cpu ? 1 << 20 : 1 << 26) / vocabulary, 16);
+  std::vector<Tensor> parts;
+  for (std::int64_t first = 0; first < count; first += step)
+    parts.push_back(work(first, std::min(first + step, count)));
+  return at::cat(parts);
 }
 
 }  // namespace lockstep

@@ -20,10 +20,17 @@ class Logits {
   /// [windows, tokens, vocabulary], unless the model is not what it claims to be.
   std::vector<std::int64_t> shape() const;
 
-  /// The loss of each row's target.
+  /// Both take the first rows, one for each target.
   Column losses(const at::Tensor& targets) const;
+  /// kLoss, kKl, kSameTop and kLeftOut. The two heads run side by side, a tile of rows at a time.
+  Columns against(const Logits& baseline, const at::Tensor& targets) const;
 
  private:
+  at::Tensor tile(std::int64_t first, std::int64_t last) const;
+  /// Joins what `work(first, last)` gives for each tile of `count` rows.
+  at::Tensor by_tiles(std::int64_t count,
+                      const std::function<at::Tensor(std::int64_t, std::int64_t)>& work) const;
+
   at::Tensor values_;  ///< The logits, or else the rows that enter `head_`.
   std::optional<lowering::Head> head_;
   std::shared_ptr<lowering::Operators> exact_;

@@ -1,40 +1,133 @@
 #include "model/model.hpp"
 
+#include <ATen/ops/empty.h>
+
 #include <limits>
 #include <utility>
 
 #include "core/text.hpp"
+#include "model/placement.hpp"
 #include "model/program.hpp"
 #include "model/trace_guard.hpp"
 
 namespace lockstep {
+namespace {
+
+/// Room on the host. It is pinned for a GPU, so that a copy takes its turn in the GPU's queue and holds up
+/// nothing here.
+at::Tensor host_rows(const Batch& batch, std::int64_t width, Dtype dtype, at::Device device) {
+  return at::empty({batch.rows(), batch.seq_len, width},
+                   at::dtype(scalar_type(dtype)).pinned_memory(device.is_cuda()));
+}
+
+}  // namespace
 
 Model::Model(const ModelSource& source, const ModelOptions& options)
     : id_(source.id),
       options_(options),
       program_(std::make_shared<Program>(source, options)),
+      traits_(program_->traits()),
       is_guarded_(!source.blueprint && !options.tap) {}
 
 Columns Model::score(const Batch& batch) {
-  if (!is_guarded_) return {{kLoss, losses_of(batch)}};
-  const FullBatch full(batch, options_);
-  Column losses = std::exchange(is_checked_, true)
-                      ? losses_of(full)
-                      : check_trace(std::bind_front(&Model::losses_of, this), full, id_, options_.dtype);
-  losses.resize(batch.ids.size());
+  std::optional<Column> losses = check_once(batch);
+  if (!losses) losses = is_guarded_ ? losses_of(FullBatch(batch, options_)) : losses_of(batch);
+  losses->resize(batch.ids.size());
+  return {{kLoss, std::move(*losses)}};
+}
+
+// In all that follows, the targets go to the device first, since a copy from plain memory waits for the work
+// that is queued there.
+
+Columns Model::score_against(const SplitModel& baseline, const std::function<void(std::span<char>)>& read,
+                             const Batch& batch) {
+  check_once(batch);
+  Columns columns;
+  program_->attempt(batch, [&] {
+    const at::Tensor targets = program_->targets_of(batch);
+    // A GPU works on these while the baseline's rows are read.
+    const Logits own = guarded_logits_of(batch);
+    columns = own.against(baseline.logits_of(batch, read), targets);
+  });
+  return columns;
+}
+
+Columns Model::score_against(Model& baseline, const Batch& batch) {
+  baseline.check_once(batch);
+  check_once(batch);
+  Columns columns;
+  baseline.program_->attempt(batch, [&] {
+    const at::Tensor targets = program_->targets_of(batch);
+    const Logits theirs = baseline.guarded_logits_of(batch);
+    program_->attempt(batch, [&] { columns = guarded_logits_of(batch).against(theirs, targets); });
+    columns[kBaselineLoss] = theirs.losses(targets);
+  });
+  return columns;
+}
+
+Logits Model::logits_of(const Batch& batch) {
+  Logits logits = program_->predict(program_->ids_of(batch));
+  traits_.vocabulary = logits.shape().back();
+  return logits;
+}
+
+Column Model::losses_of(const Batch& batch) {
+  Column losses;
+  program_->attempt(batch, [&] {
+    const at::Tensor targets = program_->targets_of(batch);
+    losses = logits_of(batch).losses(targets);
+  });
+  return losses;
+}
+
+Logits Model::guarded_logits_of(const Batch& batch) {
+  return is_guarded_ ? logits_of(FullBatch(batch, options_)) : logits_of(batch);
+}
+
+std::optional<Column> Model::check_once(const Batch& batch) {
+  if (!is_guarded_ || std::exchange(is_checked_, true)) return std::nullopt;
+  return check_trace(std::bind_front(&Model::losses_of, this), FullBatch(batch, options_), id_,
+                     options_.dtype);
+}
+
+SplitModel::SplitModel(const ModelSource& source, const ModelOptions& options)
+    : dtype_(options.dtype),
+      width_(source.blueprint.value().weights.at("head").width()),
+      layers_(std::make_shared<Program>(source, options, Part::layers)),
+      head_(std::make_shared<Program>(source, options, Part::head)),
+      traits_(layers_->traits()) {
+  traits_.vocabulary = source.blueprint->vocab_size;
+}
+
+Columns SplitModel::score(const Batch& batch, const std::function<void(HeadRows)>& keep) const {
+  Column losses;
+  at::Tensor kept;
+  layers_->attempt(batch, [&] {
+    const at::Tensor targets = layers_->targets_of(batch);
+    const at::Tensor rows = layers_->run(layers_->ids_of(batch)).toTensor();
+    kept = rows.is_cpu()
+               ? rows.contiguous()
+               : host_rows(batch, width_, dtype_, rows.device()).copy_(rows, /*non_blocking=*/rows.is_cuda());
+    losses = head_->predict(rows).losses(targets);  // It waits for the device, and so for that copy.
+  });
+  keep(
+      {{static_cast<const char*>(kept.const_data_ptr()), kept.nbytes()}, std::make_shared<at::Tensor>(kept)});
   return {{kLoss, std::move(losses)}};
 }
 
-const std::vector<std::string>& Model::adaptations() const { return program_->adaptations(); }
+std::int64_t SplitModel::row_bytes() const {
+  return width_ * static_cast<std::int64_t>(c10::elementSize(scalar_type(dtype_)));
+}
 
-Column Model::losses_of(const Batch& batch) const {
-  Column losses;
-  program_->attempt(batch, [&] {
-    // A copy to a GPU waits for the work that is queued there, so it goes first.
-    const at::Tensor targets = program_->targets_of(batch);
-    losses = program_->predict(batch).losses(targets);
+Logits SplitModel::logits_of(const Batch& batch, const std::function<void(std::span<char>)>& read) const {
+  const at::Device device = head_->device();
+  const at::Tensor rows = host_rows(batch, width_, dtype_, device);
+  read({static_cast<char*>(rows.data_ptr()), rows.nbytes()});
+  std::optional<Logits> logits;
+  head_->attempt(batch, [&] {
+    logits = head_->predict(rows.to(device, rows.scalar_type(), /*non_blocking=*/device.is_cuda()));
   });
-  return losses;
+  return logits.value();
 }
 
 std::int64_t default_batch_size(const ModelSource& source, const ModelOptions& options) {

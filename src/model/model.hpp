@@ -26,27 +26,73 @@ struct ModelOptions {
   std::optional<Tap> tap;
 };
 
-class Program;
+/// What is known of a model once it has been loaded and run.
+struct ModelTraits {
+  std::vector<std::string> adaptations;  ///< What was changed in its graph to run on the device.
+  std::int64_t bytes = 0;                ///< Of its files of weights.
+  double bits_per_weight = 0;
+  std::int64_t vocabulary = 0;  ///< The logits that it gives for a token.
+};
 
-/// A model in the device's memory.
+class Logits;
+class Program;
+class SplitModel;
+
+/// A model in the device's memory. Its columns have a value for each target, given the ids of its row up to
+/// its own place.
 class Model {
  public:
   Model(const ModelSource& source, const ModelOptions& options);
 
-  /// kLoss: that of each target, given the ids of its row up to its own place.
+  /// kLoss.
   Columns score(const Batch& batch);
+  /// Also kKl, kSameTop and kLeftOut, against a baseline's head. `read` must bring the rows that it kept.
+  Columns score_against(const SplitModel& baseline, const std::function<void(std::span<char>)>& read,
+                        const Batch& batch);
+  /// Those and kBaselineLoss, against a baseline that runs beside it.
+  Columns score_against(Model& baseline, const Batch& batch);
 
-  /// What was changed in its graph to run on the device.
-  const std::vector<std::string>& adaptations() const;
+  const ModelTraits& traits() const { return traits_; }
 
  private:
-  Column losses_of(const Batch& batch) const;
+  /// Both give the model just this batch.
+  Logits logits_of(const Batch& batch);
+  Column losses_of(const Batch& batch);
+  /// The first rows are the batch's.
+  Logits guarded_logits_of(const Batch& batch);
+  /// If it is a trace that has not been checked, checks it and returns the batch's losses.
+  std::optional<Column> check_once(const Batch& batch);
 
   std::string id_;
   ModelOptions options_;
   std::shared_ptr<const Program> program_;
+  ModelTraits traits_;
   bool is_guarded_;  ///< It is a trace, which is shown full batches only.
   bool is_checked_ = false;
+};
+
+/// A built-in model as its layers and its head, so that the head can run again later without the layers.
+class SplitModel {
+ public:
+  SplitModel(const ModelSource& source, const ModelOptions& options);
+
+  /// As Model::score(), with the same bits. `keep` is given the rows that entered the head.
+  Columns score(const Batch& batch, const std::function<void(HeadRows)>& keep) const;
+  /// Frees all but the head, after which only Model::score_against() can use it.
+  void drop_layers() { layers_.reset(); }
+
+  std::int64_t row_bytes() const;
+  const ModelTraits& traits() const { return traits_; }
+
+ private:
+  friend class Model;
+  Logits logits_of(const Batch& batch, const std::function<void(std::span<char>)>& read) const;
+
+  Dtype dtype_;
+  std::int64_t width_;  ///< Of a row.
+  std::shared_ptr<const Program> layers_;
+  std::shared_ptr<const Program> head_;
+  ModelTraits traits_;
 };
 
 /// A batch size near the fastest. It follows from the options alone, never from the memory that happens to

@@ -40,10 +40,14 @@ class Mover {
 
 }  // namespace
 
-std::vector<std::string> place_graph(jit::Graph& graph, const Device& device, Dtype dtype, int threads) {
+at::ScalarType scalar_type(Dtype dtype) {
   constexpr std::array kTypes = {at::kFloat, at::kHalf, at::kBFloat16, at::kDouble};
+  return kTypes.at(static_cast<size_t>(dtype));
+}
+
+std::vector<std::string> place_graph(jit::Graph& graph, const Device& device, Dtype dtype, int threads) {
   const at::Device target(device.name());
-  Mover mover(target, kTypes.at(static_cast<size_t>(dtype)), threads);
+  Mover mover(target, scalar_type(dtype), threads);
   std::set<std::string> changes;
 
   const auto place = [&](const at::Tensor& tensor) {

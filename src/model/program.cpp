@@ -8,7 +8,6 @@
 #include "core/names.hpp"
 #include "core/text.hpp"
 #include "exact/float_mode.hpp"
-#include "model/graph.hpp"
 #include "model/placement.hpp"
 #include "model/taps.hpp"
 #include "model/torch_errors.hpp"
@@ -30,12 +29,12 @@ void require_unchanged(const std::vector<std::shared_ptr<const MappedFile>>& fil
 
 }  // namespace
 
-Program::Program(const ModelSource& source, const ModelOptions& options)
+Program::Program(const ModelSource& source, const ModelOptions& options, Part part)
     : id_(source.id), is_file_(!source.blueprint), options_(options) {
   if (source.blueprint && options.device.kind == Device::Kind::cpu) mapped_ = source.files;
   require_unchanged(source.files);
   try {
-    load(source);
+    load(source, part);
   } catch (const Error& error) {
     if (is_refusal(error)) throw refusal(id_, error);
     throw;
@@ -52,15 +51,19 @@ Program::Program(const ModelSource& source, const ModelOptions& options)
   require_unchanged(source.files);
 }
 
-void Program::load(const ModelSource& source) {
+void Program::load(const ModelSource& source, Part part) {
   const exact::StandardFloatMode float_mode;
   const bool is_exact = options_.numerics == Numerics::exact;
   graph_ = load_graph(source, !is_exact && options_.device.kind == Device::Kind::cuda);
+  keep_part(graph_, part);
+  for (const auto& file : source.files) traits_.bytes += std::ssize(file->bytes());
+  traits_.bits_per_weight =
+      source.blueprint ? bits_per_weight(*source.blueprint) : bits_per_constant(*graph_);
   tables_ = embedding_sizes(*graph_);
   if (is_file_ && !tables_.empty()) check_vocabulary(id_, *tables_.rbegin(), options_);
   if (options_.tap) insert_taps(*graph_, *options_.tap);
   if (is_exact) exact_ = lower_to_exact(graph_, options_.device, options_.threads);
-  adaptations_ = place_graph(*graph_, options_.device, options_.dtype, options_.threads);
+  traits_.adaptations = place_graph(*graph_, options_.device, options_.dtype, options_.threads);
   code_ = torch::jit::Code(graph_, "forward");
 }
 
@@ -69,7 +72,7 @@ void Program::attempt(const Batch& batch, const std::function<void()>& work) con
   try {
     const c10::InferenceMode inference;
     const exact::StandardFloatMode float_mode;
-    const c10::DeviceGuard current(at::Device(options_.device.name()));
+    const c10::DeviceGuard current(device());
     work();
   } catch (const Error&) {
     throw;
@@ -79,18 +82,22 @@ void Program::attempt(const Batch& batch, const std::function<void()>& work) con
   require_unchanged(mapped_);
 }
 
-Logits Program::predict(const Batch& batch) const {
-  torch::jit::Stack stack = {on_device(batch.ids).view({batch.rows(), batch.seq_len})};
+c10::IValue Program::run(const at::Tensor& input) const {
+  torch::jit::Stack stack = {input};
   torch::jit::InterpreterState(code_).run(stack);
-  Logits logits(stack.back(), exact_);
-  check_shape(logits.shape(), {batch.rows(), batch.seq_len});
+  return stack.back();
+}
+
+Logits Program::predict(const at::Tensor& input) const {
+  Logits logits(run(input), exact_);
+  check_shape(logits.shape(), input.sizes().slice(0, 2));
   return logits;
 }
 
 at::Tensor Program::on_device(std::span<const std::int32_t> tokens) const {
   return at::from_blob(const_cast<std::int32_t*>(tokens.data()), {std::ssize(tokens)}, at::kInt)
       .to(at::kLong)
-      .to(at::Device(options_.device.name()));
+      .to(device());
 }
 
 void Program::check_shape(at::IntArrayRef logits, at::IntArrayRef ids) const {

@@ -13,10 +13,6 @@ namespace {
 
 constexpr size_t kWorstWindows = 3;
 
-Html figure(const std::string& caption, const Html& body) {
-  return Html::format("<figure>\n<figcaption>{}</figcaption>\n{}</figure>\n", caption, body);
-}
-
 Html paired_differences(const Contrast& contrast, const Spread& spread) {
   const auto windows = std::span(spread.windows).subspan(contrast.first_window);
   const auto counts = std::span(spread.token_counts).subspan(contrast.first_window);

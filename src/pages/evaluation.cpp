@@ -2,7 +2,9 @@
 
 #include "core/text.hpp"
 #include "pages/contrast.hpp"
+#include "pages/divergence.hpp"
 #include "report/tokens.hpp"
+#include "report/verdict.hpp"
 
 namespace lockstep::pages {
 namespace {
@@ -23,14 +25,23 @@ Html opening(const Report& report) {
       fmt::format("{} against {}, on {} of {} tokens from {}. Scored on {} in {}.", name_of(report.subject),
                   report.baseline.id, counted(std::ssize(report.dataset.final.offsets), "final window"),
                   report.dataset.seq_len, report.dataset.split, report.context.device, precision_of(report));
-  if (!report.policy.max_ratio)
-    return verdict("evaluation", Tone::neutral, "The " + ratio, run + " No gate was set.",
+  std::string headline = ratio;
+  std::string detail;
+  if (report.divergence) {
+    const Divergence& found = report.divergence->summary;
+    headline = fmt::format("mean KL is {:.3g} nats, and the top token is the same {}% of the time",
+                           found.kl_mean, percent(found.top1));
+    detail = fmt::format("The {}. ", ratio);
+  }
+  const std::vector<Gate> gates = gates_of(report);
+  if (gates.empty())
+    return verdict("evaluation", Tone::neutral, "The " + headline, detail + run + " No gate was set.",
                    caveats_of(report));
+  for (const Gate& gate : gates)
+    detail += fmt::format("Gate {}: {}. ", gate.passed ? "passed" : "failed", gate_text(gate));
   const bool passed = gate_passed(report);
   return verdict("evaluation", passed ? Tone::pass : Tone::fail,
-                 fmt::format("{}: the {}", passed ? "PASS" : "FAIL", ratio),
-                 fmt::format("The interval's upper end is {} the gate of {}. {}", passed ? "within" : "above",
-                             *report.policy.max_ratio, run),
+                 fmt::format("{}: the {}", passed ? "PASS" : "FAIL", headline), detail + run,
                  caveats_of(report));
 }
 
@@ -81,8 +92,8 @@ Html run(const Report& report) {
 
 std::string evaluation_page(const Report& report, const TokenTable& table) {
   return document(fmt::format("Lockstep: {} on {}", report.subject.id, report.context.device),
-                  Html::format("{}{}{}{}", opening(report), perplexities(report), differences(report, table),
-                               run(report)));
+                  Html::format("{}{}{}{}{}", opening(report), divergence_sections(report, table),
+                               perplexities(report), differences(report, table), run(report)));
 }
 
 }  // namespace lockstep::pages

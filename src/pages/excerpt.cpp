@@ -9,11 +9,14 @@ namespace lockstep::pages {
 namespace {
 
 constexpr std::int64_t kShownTokens = 160;
+constexpr std::int64_t kBeforeMark = 32;
+constexpr std::int64_t kAfterMark = 8;
 
 /// Whole characters, and the largest value of the tokens that spell them.
 struct Piece {
   std::string text;
   double value = 0;
+  bool is_marked = false;
 };
 
 Html with_line_breaks(std::string_view text) {
@@ -25,15 +28,18 @@ Html with_line_breaks(std::string_view text) {
 
 }  // namespace
 
-Html excerpt(const TokenTable& table, size_t window, std::span<const double> values) {
+Html excerpt(const TokenTable& table, size_t window, std::span<const double> values,
+             std::optional<std::int64_t> marked) {
   if (table.ids.empty()) return Html::format("<p class=\"note\">The text was left out.</p>\n");
   const auto ids = std::span(table.ids).subspan(window * table.seq_len, table.seq_len);
   const auto scored = std::span(table.scored).subspan(window * table.seq_len, table.seq_len);
   const std::int64_t length = 1 + std::count_if(scored.begin() + 1, scored.end(), std::identity());
   const auto magnitude = [](double value) { return std::abs(value); };
-  const auto peak = std::ranges::max_element(values, {}, magnitude);
-  const std::int64_t end = std::min(length, std::max(peak - values.begin() + kShownTokens / 2, kShownTokens));
-  const std::int64_t start = std::max<std::int64_t>(end - kShownTokens, 0);
+  const auto peak = marked ? values.begin() + *marked : std::ranges::max_element(values, {}, magnitude);
+  const std::int64_t shown = marked ? kBeforeMark + kAfterMark : kShownTokens;
+  const std::int64_t end =
+      std::min(length, std::max(peak - values.begin() + (marked ? kAfterMark : shown / 2), shown));
+  const std::int64_t start = std::max<std::int64_t>(end - shown, 0);
 
   std::vector<Piece> pieces;
   for (std::int64_t i = start; i < end; ++i) {
@@ -41,15 +47,16 @@ Html excerpt(const TokenTable& table, size_t window, std::span<const double> val
     const std::string text = found != table.spellings.end() ? found->second : fmt::format("[{}] ", ids[i]);
     if (pieces.empty() || !continues_character(text[0])) pieces.emplace_back();
     pieces.back().text += text;
+    pieces.back().is_marked |= i == marked;
     pieces.back().value = std::max(pieces.back().value, values[i],
                                    [](double a, double b) { return std::abs(a) < std::abs(b); });
   }
 
   Html text = start > 0 ? "… " : "";
   for (const Piece& piece : pieces) {
-    const int shade = *peak == 0 ? 0 : std::min(static_cast<int>(4 * std::abs(piece.value / *peak)), 3);
-    text += Html::format(R"(<span class="s{}" title="{:.3g} nats">{}</span>)", shade, piece.value,
-                         with_line_breaks(piece.text));
+    const int shade = *peak == 0 ? 0 : static_cast<int>(std::min(4 * std::abs(piece.value / *peak), 3.0));
+    text += Html::format(R"(<span class="s{}{}" title="{:.3g} nats">{}</span>)", shade,
+                         piece.is_marked ? " marked" : "", piece.value, with_line_breaks(piece.text));
   }
   if (end < length) text += " …";
   return Html::format("<p class=\"text\">{}</p>\n", text);

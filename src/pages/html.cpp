@@ -1,5 +1,7 @@
 #include "pages/html.hpp"
 
+#include <cctype>
+
 #include "core/escape.hpp"
 #include "core/resources.hpp"
 
@@ -42,6 +44,20 @@ Html table(std::string_view alignment, const Row& head, const std::vector<Row>& 
 
 Html section(const Html& title, const Html& body) {
   return Html::format("<section>\n<h2>{}</h2>\n{}</section>\n", title, body);
+}
+
+Html figure(const std::string& caption, const Html& body) {
+  return Html::format("<figure>\n<figcaption>{}</figcaption>\n{}</figure>\n", caption, body);
+}
+
+Html link(const std::filesystem::path& path, const Html& text) {
+  std::string address = "./";
+  for (const unsigned char c : path.generic_string()) {
+    const bool plain =
+        c < 0x80 && (std::isalnum(c) != 0 || std::string_view("/.-_").find(c) != std::string_view::npos);
+    address += plain ? std::string(1, c) : fmt::format("%{:02X}", c);
+  }
+  return Html::format(R"(<a href="{}">{}</a>)", address, text);
 }
 
 Html verdict(std::string_view kind, Tone tone, const Html& headline, const Html& detail,

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -56,6 +57,11 @@ using Row = std::vector<Html>;
 Html table(std::string_view alignment, const Row& head, const std::vector<Row>& rows);
 
 Html section(const Html& title, const Html& body);
+
+Html figure(const std::string& caption, const Html& body);
+
+/// To a file that lies beside the page, or below it.
+Html link(const std::filesystem::path& path, const Html& text);
 
 enum class Tone { pass, fail, neutral };
 

@@ -1,1 +1,3 @@
-lockstep_library(report SOURCES conditions.cpp read.cpp report.cpp tokens.cpp write.cpp PUBLIC lockstep_core)
+lockstep_library(report
+  SOURCES conditions.cpp read.cpp report.cpp sweep_folder.cpp tokens.cpp verdict.cpp write.cpp
+  PUBLIC lockstep_core)

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <fmt/core.h>
+
+#include "lockstep/divergence.hpp"
+
 /// What the writer and the reader of a report folder agree on.
 namespace lockstep {
 
@@ -12,5 +16,10 @@ inline constexpr const char* kSpellingsFileName = "spellings.safetensors";
 inline constexpr const char* kPageFileName = "evaluation.html";
 /// In a pack without text, this stands in for the tokens.
 inline constexpr const char* kLossesFileName = "losses.safetensors";
+
+/// "50" or "99.9", in `kl_percentiles`.
+inline std::string percentile_key(std::size_t index) {
+  return fmt::format("{:g}", Divergence::kPercentiles.at(index));
+}
 
 }  // namespace lockstep

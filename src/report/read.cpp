@@ -71,6 +71,9 @@ ModelRecord model(const Field& document, const std::string& role) {
   if (const auto dtype = entry.find("dtype")) record.dtype = dtype->string();
   if (const auto rounding = entry.find("rounding")) record.rounding = rounding->string();
   if (const auto device = entry.find("reused_from")) record.reused_from = device->string();
+  if (const auto bytes = entry.find("bytes"))
+    record.size = {bytes->integer(0, std::numeric_limits<std::int64_t>::max()),
+                   entry["bits_per_weight"].number()};
   record.weights_digest = digest(document, role + "_weights");
   record.losses_digest = digest(document, role + "_losses");
   record.preview = scores(document, "preview");
@@ -112,6 +115,8 @@ Policy policy(const Field& section) {
   if (record.alpha <= 0 || record.alpha >= 1) throw alpha.error("must be between 0 and 1");
   record.replicates = section["bootstrap"]["replicates"].integer(2, kMostReplicates);
   if (const auto max_ratio = section["gates"].find("max_ratio")) record.max_ratio = max_ratio->number();
+  if (const auto max_kl = section["gates"].find("max_kl")) record.max_kl = max_kl->number();
+  if (const auto min_top1 = section["gates"].find("min_top1")) record.min_top1 = min_top1->number();
   return record;
 }
 
@@ -120,6 +125,37 @@ Comparison comparison(const Field& metric) {
   const std::vector<double> nats = numbers(metric["ci"], 2);
   const std::vector<double> ratios = numbers(metric["display_ci"], 2);
   return {ratio, nats[0], nats[1], ratios[0], ratios[1]};
+}
+
+/// Any one of its parts, or a gate on it, needs all the rest.
+std::optional<DivergenceRecord> divergence(const Field& document, const Policy& gates) {
+  const Field ours = document["lockstep"];
+  if (!ours.find("divergence") && !ours["digests"].find("divergence") && !gates.max_kl && !gates.min_top1)
+    return std::nullopt;
+  const Field section = ours["divergence"];
+  const std::vector<double> kl = numbers(section["kl_interval"], 2);
+  const std::vector<double> top1 = numbers(section["top1_interval"], 2);
+  const auto window_means = [&](std::string_view set) {
+    return numbers(ours["windows"][set]["kl"], window_count(document, set));
+  };
+  DivergenceRecord record = {{section["kl_mean"].number(),
+                              kl[0],
+                              kl[1],
+                              {},
+                              section["kl_max"].number(),
+                              section["top1"].number(),
+                              top1[0],
+                              top1[1]},
+                             digest(document, "divergence"),
+                             window_means("preview"),
+                             window_means("final")};
+  for (size_t i = 0; i < Divergence::kPercentiles.size(); ++i)
+    record.summary.kl_percentiles.at(i) = section["kl_percentiles"][percentile_key(i)].number();
+  if (const auto heads = ours.find("unequal_heads")) {
+    record.unequal_heads = {(*heads)["baseline_ids"].integer(), (*heads)["subject_ids"].integer(),
+                            (*heads)["left_out_mean"].number(), (*heads)["left_out_max"].number()};
+  }
+  return record;
 }
 
 /// An exact report must say which arithmetic it used, or nothing would hold it to its digests.
@@ -195,6 +231,7 @@ Report parse_report(const Field& document) {
   report.comparison = comparison(document["primary_metric"]);
   report.context = context(document);
   report.determinism = determinism(document);
+  report.divergence = divergence(document, report.policy);
   return report;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/columns.hpp"
+#include "lockstep/divergence.hpp"
 
 /// What one evaluation found, as plain data. docs/report.md gives each field's place in the JSON.
 namespace lockstep {
@@ -22,6 +23,13 @@ struct SetScores {
   bool operator==(const SetScores&) const = default;
 };
 
+struct StoredSize {
+  std::int64_t bytes = 0;  ///< Of the files of weights.
+  double bits_per_weight = 0;
+
+  bool operator==(const StoredSize&) const = default;
+};
+
 struct ModelRecord {
   std::string id;            ///< As the user gave it.
   std::string revision;      ///< The hub commit, or empty.
@@ -34,7 +42,8 @@ struct ModelRecord {
   std::string losses_digest;
   SetScores preview;
   SetScores final;
-  std::string rounding;  ///< As in "nearest:8", or empty.
+  std::string rounding;            ///< As in "nearest:8", or empty.
+  std::optional<StoredSize> size;  ///< In a report with a divergence.
 
   bool operator==(const ModelRecord&) const = default;
 };
@@ -69,6 +78,8 @@ struct Policy {
   double alpha = 0.05;
   std::int64_t replicates = 0;
   std::optional<double> max_ratio;
+  std::optional<double> max_kl;
+  std::optional<double> min_top1;
 
   bool operator==(const Policy&) const = default;
 };
@@ -134,6 +145,26 @@ struct Comparison {
   bool operator==(const Comparison&) const = default;
 };
 
+/// Heads of two sizes are compared over the ids that both have.
+struct UnequalHeads {
+  std::int64_t baseline_ids = 0;
+  std::int64_t subject_ids = 0;
+  double left_out_mean = 0;  ///< The larger head's probability of its other ids, over all scored tokens.
+  double left_out_max = 0;
+
+  bool operator==(const UnequalHeads&) const = default;
+};
+
+struct DivergenceRecord {
+  Divergence summary;
+  std::string digest;
+  std::vector<double> preview_kl;  ///< Each window's mean.
+  std::vector<double> final_kl;
+  std::optional<UnequalHeads> unequal_heads;
+
+  bool operator==(const DivergenceRecord&) const = default;
+};
+
 struct Report {
   std::string version;  ///< Of the Lockstep that wrote it.
   std::string profile;
@@ -145,14 +176,10 @@ struct Report {
   Comparison comparison;
   RunContext context;
   DeterminismRecord determinism;
+  std::optional<DivergenceRecord> divergence;
 
   bool operator==(const Report&) const = default;
 };
-
-/// False when --max-ratio is set and the interval's upper end is above it.
-inline bool gate_passed(const Report& report) {
-  return !report.policy.max_ratio || report.comparison.ratio_high <= *report.policy.max_ratio;
-}
 
 inline const char* set_of(const Report& report, std::size_t window) {
   return window < report.dataset.preview.offsets.size() ? "preview" : "final";
@@ -160,12 +187,6 @@ inline const char* set_of(const Report& report, std::size_t window) {
 
 /// "exact float32", "native bfloat16" or "native TF32".
 std::string precision_of(const Report& report);
-
-/// Whether one kind of device scored all the windows of this run.
-bool is_of_one_device_kind(const Report& report);
-
-/// What a reader must know before relying on a report, a sentence each.
-std::vector<std::string> caveats_of(const Report& report);
 
 /// The type that one of the report's two models computed in.
 const std::string& dtype_of(const Report& report, const ModelRecord& model);
@@ -186,6 +207,12 @@ struct TokenTable {
 
   const Column& operator[](const std::string& name) const { return columns.at(name); }
   bool operator==(const TokenTable&) const = default;
+};
+
+/// All that a report's folder says.
+struct Evidence {
+  Report report;
+  TokenTable table;
 };
 
 }  // namespace lockstep

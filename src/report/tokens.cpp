@@ -50,8 +50,7 @@ TokenTable read_table(const fs::path& path, bool with_ids) {
   if (with_ids) copy("ids", "I32", table.ids);
   copy("scored", "BOOL", table.scored);
   for (const StoredColumn& column : kStoredColumns) {
-    const bool required = std::ranges::count(kRoles, std::string_view(column.name), &Role::losses) > 0;
-    if (!required && !file.has(column.name)) continue;
+    if (column.quantity != std::string_view(kLoss) && !file.has(column.name)) continue;
     std::vector<std::uint8_t> flags;
     Column& values = table.columns[column.name];
     column.is_flag ? copy(column.name, "BOOL", flags) : copy(column.name, "F32", values);
@@ -125,7 +124,19 @@ Properties column_digests(const TokenTable& table) {
 Properties column_digests(const Report& report) {
   Properties digests;
   for (const Role& role : kRoles) digests[role.name] = (report.*role.record).losses_digest;
+  if (report.divergence) digests[kDivergenceGroup] = report.divergence->digest;
   return digests;
+}
+
+std::vector<double> window_means_of(const Report& report, std::string_view group) {
+  const auto joined = [](std::vector<double> preview, const std::vector<double>& final) {
+    preview.insert(preview.end(), final.begin(), final.end());
+    return preview;
+  };
+  if (group == kDivergenceGroup)
+    return joined(report.divergence.value().preview_kl, report.divergence.value().final_kl);
+  const ModelRecord& model = group == "baseline" ? report.baseline : report.subject;
+  return joined(model.preview.logloss, model.final.logloss);
 }
 
 TokenTable read_tokens(const fs::path& path) { return read_table(path, /*with_ids=*/true); }
@@ -149,7 +160,7 @@ Files token_files(const TokenTable& table) {
   for (const StoredColumn& column : kStoredColumns) {
     if (!table.columns.contains(column.name)) continue;
     if (!is_finite(table[column.name]))
-      throw run_failed("No report was written, because a token's loss is not finite.");
+      throw run_failed("No report was written, because a token's {} is not finite.", column.quantity);
     tensors[column.name] = {column.is_flag ? "BOOL" : "F32", shape,
                             contents.emplace_back(stored_bytes(column, table[column.name]))};
   }

@@ -9,7 +9,6 @@
 /// The files that stand beside a report's JSON: its tokens, their losses and their spellings.
 namespace lockstep {
 
-inline constexpr const char* kBaselineLoss = "baseline_loss";
 inline constexpr const char* kSubjectLoss = "subject_loss";
 
 /// Where one of the two models stands in a report and in its table.
@@ -25,13 +24,17 @@ inline constexpr std::array kRoles = {Role{"baseline", &Report::baseline, kBasel
 /// A column that a token file may hold.
 struct StoredColumn {
   const char* name;
+  const char* quantity;  ///< Its name among one model's scores.
   /// The columns of a group share a digest, over one after the other, and checks are named after it.
   const char* group;
   bool is_flag = false;  ///< It is stored as bool, and not as float32.
 };
 
-inline constexpr std::array kStoredColumns = {StoredColumn{kBaselineLoss, "baseline"},
-                                              StoredColumn{kSubjectLoss, "subject"}};
+inline constexpr const char* kDivergenceGroup = "divergence";
+inline constexpr std::array kStoredColumns = {
+    StoredColumn{kBaselineLoss, kLoss, "baseline"}, StoredColumn{kSubjectLoss, kLoss, "subject"},
+    StoredColumn{kKl, kKl, kDivergenceGroup},
+    StoredColumn{kSameTop, kSameTop, kDivergenceGroup, /*is_flag=*/true}};
 
 /// A column's values at the scored places, in window order.
 Column scored_values(const TokenTable& table, const std::string& column);
@@ -39,6 +42,9 @@ Column scored_values(const TokenTable& table, const std::string& column);
 /// The digest of each group: what a table gives, and what a report claims.
 Properties column_digests(const TokenTable& table);
 Properties column_digests(const Report& report);
+
+/// What a report gives as each window's mean of a group's first column.
+std::vector<double> window_means_of(const Report& report, std::string_view group);
 
 /// Reads a tokens.safetensors alone.
 TokenTable read_tokens(const fs::path& path);

@@ -8,6 +8,7 @@
 #include "core/json.hpp"
 #include "report/format.hpp"
 #include "report/tokens.hpp"
+#include "report/verdict.hpp"
 
 namespace lockstep {
 namespace {
@@ -32,10 +33,14 @@ Json bootstrap(const Report& report) {
 
 Json policy(const Report& report) {
   const DatasetRecord& data = report.dataset;
+  // A gate that release 0.1 lacks is written only where it is set, or the policy digest would change.
+  Json gates = {{"max_ratio", or_null(report.policy.max_ratio)}};
+  if (report.policy.max_kl) gates["max_kl"] = *report.policy.max_kl;
+  if (report.policy.min_top1) gates["min_top1"] = *report.policy.min_top1;
   return {{"metric", kMetric},
           {"windows", {{"seq_len", data.seq_len}, {"stride", data.seq_len}, {"bos", or_null(data.bos)}}},
           {"bootstrap", bootstrap(report)},
-          {"gates", {{"max_ratio", or_null(report.policy.max_ratio)}}}};
+          {"gates", gates}};
 }
 
 // The sections that InvarLock's v1 format defines.
@@ -108,13 +113,16 @@ Json provenance(const DatasetRecord& data) {
 // Our own section.
 
 Json model(const ModelRecord& record) {
-  return {{"id", record.id},
-          {"revision", text_or_null(record.revision)},
-          {"architecture", record.architecture},
-          {"adaptations", record.adaptations},
-          {"dtype", text_or_null(record.dtype)},
-          {"rounding", text_or_null(record.rounding)},
-          {"reused_from", text_or_null(record.reused_from)}};
+  Json entry = {{"id", record.id},
+                {"revision", text_or_null(record.revision)},
+                {"architecture", record.architecture},
+                {"adaptations", record.adaptations},
+                {"dtype", text_or_null(record.dtype)},
+                {"rounding", text_or_null(record.rounding)},
+                {"reused_from", text_or_null(record.reused_from)}};
+  if (record.size)
+    entry.update({{"bytes", record.size->bytes}, {"bits_per_weight", record.size->bits_per_weight}});
+  return entry;
 }
 
 Json windows(const Report& report) {
@@ -125,6 +133,19 @@ Json windows(const Report& report) {
           {"repeated", report.dataset.repeated_windows},
           {"preview", set(report.dataset.preview, report.baseline.preview)},
           {"final", set(report.dataset.final, report.baseline.final)}};
+}
+
+void add_divergence(const DivergenceRecord& record, Json& section) {
+  section["digests"]["divergence"] = record.digest;
+  section["windows"]["preview"]["kl"] = record.preview_kl;
+  section["windows"]["final"]["kl"] = record.final_kl;
+  section["divergence"] = divergence_json(record.summary);
+  if (const auto& heads = record.unequal_heads) {
+    section["unequal_heads"] = {{"baseline_ids", heads->baseline_ids},
+                                {"subject_ids", heads->subject_ids},
+                                {"left_out_mean", heads->left_out_mean},
+                                {"left_out_max", heads->left_out_max}};
+  }
 }
 
 Json extension(const Report& report) {
@@ -156,6 +177,7 @@ Json extension(const Report& report) {
                   {"proofs", proofs},
                   {"baseline_preview_perplexity", report.baseline.preview.perplexity},
                   {"windows", windows(report)}};
+  if (report.divergence) add_divergence(*report.divergence, section);
   for (const RankRecord& rank : context.ranks) section["ranks"].push_back(rank_json(rank));
   for (const RankRecord& earlier : context.resumed_from)
     section["resumed_from"].push_back(rank_json(earlier));
@@ -178,6 +200,15 @@ Json rank_json(const RankRecord& rank) {
           {"threads", rank.threads},
           {"batch_size", rank.batch_size},
           {"platform", rank.platform}};
+}
+
+Json divergence_json(const Divergence& divergence) {
+  Json percentiles;
+  for (size_t i = 0; i < Divergence::kPercentiles.size(); ++i)
+    percentiles[percentile_key(i)] = divergence.kl_percentiles.at(i);
+  return {{"kl_mean", divergence.kl_mean}, {"kl_interval", {divergence.kl_low, divergence.kl_high}},
+          {"kl_percentiles", percentiles}, {"kl_max", divergence.kl_max},
+          {"top1", divergence.top1},       {"top1_interval", {divergence.top1_low, divergence.top1_high}}};
 }
 
 std::string policy_digest(const Report& report) {
@@ -208,14 +239,22 @@ std::string report_json(const Report& report) {
   return format_json(document);
 }
 
-fs::path write_report(const fs::path& folder, const Report& report, const TokenTable& tokens,
-                      const std::string& page) {
+Files report_files(const Report& report, const TokenTable& tokens, const std::string& page) {
   Files files = token_files(tokens);
   files.emplace_back(kPageFileName, page);
   files.emplace_back(kReportFileName, report_json(report));
-  write_files(folder, files);
+  return files;
+}
+
+void remove_stale_spellings(const fs::path& folder, const TokenTable& tokens) {
   std::error_code ignored;
-  if (tokens.spellings.empty()) fs::remove(folder / kSpellingsFileName, ignored);  // An earlier run's.
+  if (tokens.spellings.empty()) fs::remove(folder / kSpellingsFileName, ignored);
+}
+
+fs::path write_report(const fs::path& folder, const Report& report, const TokenTable& tokens,
+                      const std::string& page) {
+  write_files(folder, report_files(report, tokens, page));
+  remove_stale_spellings(folder, tokens);
   return folder / kReportFileName;
 }
 

@@ -10,6 +10,9 @@ namespace lockstep {
 /// An entry of `lockstep.ranks`.
 Json rank_json(const RankRecord& rank);
 
+/// `lockstep.divergence`.
+Json divergence_json(const Divergence& divergence);
+
 /// The SHA-256 of the report's `lockstep.policy` as compact JSON with sorted keys. That object holds the
 /// metric, the window rules, the bootstrap and the gates.
 std::string policy_digest(const Report& report);
@@ -20,6 +23,11 @@ Json report_document(const Report& report);
 /// The bytes of evaluation.report.json. The policy digest and the run id are derived from the content.
 /// A number that is not finite fails the run.
 std::string report_json(const Report& report);
+
+/// The files of a report's folder, with the JSON last.
+Files report_files(const Report& report, const TokenTable& tokens, const std::string& page);
+/// An earlier report in the folder may have had a file that this one does not replace.
+void remove_stale_spellings(const fs::path& folder, const TokenTable& tokens);
 
 /// Writes a report's folder, and returns the path of its JSON. All files are on the disk before any replaces
 /// an earlier one, and the JSON appears last.

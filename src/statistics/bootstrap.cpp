@@ -46,14 +46,14 @@ double acceleration(std::span<const double> values, std::span<const std::int64_t
   return squares > 0 ? cubes / (6 * squares * std::sqrt(squares)) : 0;
 }
 
-/// Interpolates linearly between the order statistics.
+}  // namespace
+
 double quantile(const std::vector<double>& sorted, double probability) {
+  if (sorted.size() == 1) return sorted.front();
   const double position = probability * static_cast<double>(sorted.size() - 1);
   const size_t below = std::min(static_cast<size_t>(position), sorted.size() - 2);
   return sorted[below] + (position - static_cast<double>(below)) * (sorted[below + 1] - sorted[below]);
 }
-
-}  // namespace
 
 double weighted_mean(std::span<const double> values, std::span<const std::int64_t> weights) {
   return total(values, weights).mean();

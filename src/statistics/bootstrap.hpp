@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 namespace lockstep {
 
@@ -9,6 +10,9 @@ struct Interval {
   double low = 0;
   double high = 0;
 };
+
+/// Interpolates linearly between the order statistics.
+double quantile(const std::vector<double>& sorted, double probability);
 
 double weighted_mean(std::span<const double> values, std::span<const std::int64_t> weights);
 

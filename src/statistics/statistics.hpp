@@ -16,9 +16,9 @@ namespace lockstep {
 SetScores summarise(std::span<const float> losses, std::span<const std::int64_t> token_counts,
                     const std::string& name);
 
-/// Fills in all of a model's record that follows from its scored losses.
-void record_losses(std::span<const float> losses, const DatasetRecord& dataset, const std::string& name,
-                   ModelRecord& record);
+/// Fills in all of a report that follows from its table's columns: their digests, the perplexities, the ratio
+/// and any divergence. The report must have its data set and its policy.
+void record_statistics(const TokenTable& table, Report& report);
 
 /// The standard error of the perplexity, with each window as one independent sample of its own weight.
 /// One window gives none.
@@ -26,9 +26,5 @@ std::optional<double> window_standard_error(const SetScores& set, std::span<cons
 
 /// The same with each token as an independent sample.
 std::optional<double> token_standard_error(std::span<const float> losses, double perplexity);
-
-/// The ratio of the perplexities, with the interval of the paired difference.
-Comparison compare(const SetScores& baseline, const SetScores& subject,
-                   std::span<const std::int64_t> token_counts, const Policy& policy, std::uint64_t seed);
 
 }  // namespace lockstep

@@ -65,6 +65,7 @@ struct Tokenizer::Pipeline {
   tokenizer::Seams seams;
   std::optional<std::int32_t> bos;
   std::string digest;
+  std::string digest_before_added;
 };
 
 Tokenizer::Tokenizer(const Field& document) {
@@ -82,12 +83,13 @@ Tokenizer::Tokenizer(const Field& document) {
   const tokenizer::Normalizer normalizer(document, form);
   tokenizer::PreTokenizer pre_tokenizer(document, normalizer, form);
   tokenizer::Bpe model(model_field, form);
+  const std::string digest_before_added = form.digest();
   tokenizer::AddedTokens added = tokenizer::read_added_tokens(document, normalizer, model, form);
   const std::optional<std::int32_t> bos = tokenizer::read_bos(document, form);
 
   pipeline_ = std::make_shared<const Pipeline>(
       Pipeline{normalizer, std::move(pre_tokenizer), std::move(model), std::move(added),
-               tokenizer::Seams(form, normalizer), bos, form.digest()});
+               tokenizer::Seams(form, normalizer), bos, form.digest(), digest_before_added});
 }
 
 std::vector<std::int32_t> Tokenizer::encode(std::string_view text, bool continued) const {
@@ -140,5 +142,9 @@ std::map<std::int32_t, std::string> Tokenizer::spellings(std::span<const std::in
 }
 
 const std::string& Tokenizer::digest() const { return pipeline_->digest; }
+
+bool Tokenizer::is_akin_to(const Tokenizer& other) const {
+  return pipeline_->digest_before_added == other.pipeline_->digest_before_added && bos() == other.bos();
+}
 
 }  // namespace lockstep

@@ -39,6 +39,8 @@ class Tokenizer {
 
   /// SHA-256 of all that decides the ids, in the canonical form of docs/tokenizers.md.
   const std::string& digest() const;
+  /// Whether the two differ in nothing but their added tokens, as after a fine-tune that adds some.
+  bool is_akin_to(const Tokenizer& other) const;
 
  private:
   struct Pipeline;

@@ -10,6 +10,9 @@ from make_seeded_model import SHAPES, write_model
 from support.forgery import make_key
 from support.program import ROOT, SAMPLE, Job, run
 
+# Tests run side by side on the same cores, where an OpenMP thread that spins keeps out the one it waits for.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 
 @pytest.fixture(scope="session")
 def program():
@@ -106,6 +109,17 @@ def long_job(job, other_model, tmp_path_factory):
         subject=other_model, data=ids, seq_len=128, preview_n=600, final_n=600, batch_size=2, threads=1
     )
     return lambda **changes: job(**(flags | changes))
+
+
+@pytest.fixture(scope="session")
+def as_sweep():
+    """as_sweep(job, subjects) is the `lockstep sweep` that has the job's baseline and its other flags."""
+
+    def convert(job, subjects):
+        program, _, _, baseline, _, _, *flags = job.command
+        return Job([program, "sweep", baseline, *subjects, *flags], job.out, job.report_out)
+
+    return convert
 
 
 def require_device(name):

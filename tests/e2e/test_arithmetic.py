@@ -15,6 +15,8 @@ DIGESTS = {
     "tiny-gpt2": "cff47ea803926a6ad70fb3e762ba1d8d43114b01273df65655792e6d1055d611",
     "tiny-llama": "e4f778678c3871363bceb2335d5d65ffcd31c85ad59e7fd95c027fe6b9d903cc",
 }
+# Of tiny-llama from tiny-gpt2.
+DIVERGENCE = "305b8b75b109aeed996025df5aba2358667964f8d2dcc8eb5077f07bea255237"
 
 
 @pytest.mark.parametrize("shape", DIGESTS)
@@ -32,6 +34,17 @@ def test_the_page_gives_the_test_vectors(tmp_path, shape):
     losses = arithmetic.losses(write_model(tmp_path, SHAPES[shape]), windows)
     assert hashlib.sha256(losses.astype("<f4").tobytes()).hexdigest() == DIGESTS[shape]
     assert DIGESTS[shape] in (ROOT / "docs/arithmetic.md").read_text(encoding="utf-8")
+
+
+def test_the_program_and_the_page_give_the_divergence(evaluate, tmp_path):
+    baseline, subject = (write_model(tmp_path / shape, SHAPES[shape]) for shape in DIGESTS)
+    (tmp_path / "numbers.txt").write_bytes(NUMBERS)
+    flags = dict(data=tmp_path / "numbers.txt", seq_len=146, preview_n=1, final_n=1, seed=2)
+    result = evaluate(baseline, subject=subject, numerics="exact", kl=True, **flags)
+    kl, same_top = arithmetic.divergence(baseline, subject, result.tokens["ids"])
+    assert hashlib.sha256(kl.tobytes() + same_top.tobytes()).hexdigest() == result.digests["divergence"]
+    assert result.digests["divergence"] == DIVERGENCE
+    assert DIVERGENCE in (ROOT / "docs/arithmetic.md").read_text(encoding="utf-8")
 
 
 # The test vectors' rows are too narrow to come round to a partial sum twice, and these are not.

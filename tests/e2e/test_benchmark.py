@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from support.program import ROOT, SAMPLE, run
+from support.program import ROOT, SAMPLE, run, succeeds
 
 SEQ_LEN, WINDOWS = 32, 7
 
@@ -109,3 +109,16 @@ def test_bad_usage(bench, arguments, message):
     process = bench(*arguments)
     assert process.returncode == 2
     assert message in process.stderr
+
+
+def test_the_kl_benchmark_sets_each_tool_against_the_exact_kl(program, tmp_path):
+    flags = ["--seeded=tiny-gpt2", "--program", program, "--seq-len", SEQ_LEN, "--windows", WINDOWS]
+    text = succeeds(
+        sys.executable, ROOT / "scripts/benchmark_kl.py", *flags, "--json", tmp_path / "rows.json"
+    )
+    peer, llama, *ours = json.loads((tmp_path / "rows.json").read_text())
+    assert peer["kl"] == pytest.approx(peer["exact_kl"], rel=0.02) and peer["name"] in text
+    assert llama["skipped"] or llama["kl"] == pytest.approx(llama["exact_kl"], rel=0.02)
+    assert [row["scored_tokens"] for row in ours] == [WINDOWS * (SEQ_LEN - 1)] * 4
+    assert [row["spilled_bytes"] > 0 for row in ours] == [False, True] * 2
+    assert ours[1]["kl"] == pytest.approx(ours[3]["kl"], rel=1e-5)

@@ -1,13 +1,12 @@
 """Exact numerics on the built-in models: one digest, whatever runs them."""
 
 import json
-import re
 
 import numpy as np
 import pytest
 from make_seeded_model import SHAPES, write_model
 from support.models import edited_copy
-from support.program import ROOT, SAMPLE
+from support.program import ROOT, SAMPLE, kernel_paths
 
 
 @pytest.fixture(scope="module", params=["tiny-gpt2", "tiny-llama"])
@@ -20,17 +19,11 @@ def exact(evaluate):
     return lambda *model, **flags: evaluate(*model, **(dict(numerics="exact", seq_len=150) | flags))
 
 
-def paths(exact, variable, device):
-    """The message for an unknown path lists those that this machine has."""
-    message = exact(env={variable: "other"}, device=device, status=2).stderr
-    return re.search(rf'{variable} is "other".* one of: (.*)\.', message)[1].split(", ")
-
-
 def test_batches_threads_and_cpu_paths_give_one_digest(exact, model):
     expected = exact(model, batch_size=1, threads=1).digests
     for batch_size, threads in [(3, 2), (8, 5)]:
         assert exact(model, batch_size=batch_size, threads=threads).digests == expected
-    names = paths(exact, "LOCKSTEP_CPU_ISA", "cpu")
+    _, names = kernel_paths(exact, "cpu")
     assert names[-1] == "portable"
     for name in names:
         # LibTorch's own choice of kernels must not matter either.
@@ -41,7 +34,7 @@ def test_batches_threads_and_cpu_paths_give_one_digest(exact, model):
 
 def test_cuda_gives_the_digest_of_the_cpu(exact, model, cuda):
     expected = exact(model).digests
-    for batch_size, name in enumerate(paths(exact, "LOCKSTEP_CUDA_PATH", cuda), 3):
+    for batch_size, name in enumerate(kernel_paths(exact, cuda)[1], 3):
         result = exact(model, device=cuda, batch_size=batch_size, env={"LOCKSTEP_CUDA_PATH": name})
         assert result.digests == expected
 

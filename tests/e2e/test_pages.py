@@ -122,3 +122,37 @@ def test_one_model_and_ready_ids(visit, evaluate, tmp_path):
     assert "All 248 tokens have the same bits" in page.inner_text("main")
     assert page.locator(".text").first.text_content().startswith("[65] [65]")
     assert not (folder / "spellings.safetensors").exists()
+
+
+def fits_a_phone(page, selector):
+    page.set_viewport_size({"width": 360, "height": 800})
+    right_edges = page.eval_on_selector_all(selector, "all => all.map(e => e.getBoundingClientRect().right)")
+    return page.evaluate("document.documentElement.scrollWidth") <= 360 and 0 < max(right_edges) <= 360
+
+
+def test_the_page_of_a_kl(visit, evaluate, other_model, tmp_path):
+    (tmp_path / "corpus.txt").write_text(f"{MARKUP} plain text.\n" * 40)
+    result = evaluate(subject=other_model, kl=True, data=tmp_path / "corpus.txt", seq_len=150)
+    page = visit(result.folder / "evaluation.html")
+    assert f"mean KL is {result.divergence['kl_mean']:.3g} nats" in page.inner_text("h1")
+    bars = page.locator(".plot rect title").all_text_contents()
+    assert sum(int(bar.split()[0]) for bar in bars) == 4 * 149
+    assert "nan" not in "".join(svg.inner_html() for svg in page.locator("svg").all())
+
+    kl, ids = (result.tokens[name][4:].ravel() for name in ("kl", "ids"))
+    moved = ids[np.argsort(-kl, kind="stable")[:8]]
+    assert page.locator(".marked").all_text_contents() == [chr(token) for token in moved]
+    assert page.locator("img, script").count() == 0
+    assert fits_a_phone(page, ".plot, .plot text, .text")
+
+
+def test_the_page_of_a_sweep(visit, job, as_sweep, tiny_model, other_model, tmp_path):
+    named = shutil.copytree(other_model, tmp_path / MARKUP)
+    page = visit(as_sweep(job(max_kl=0.01), [named, tiny_model]).run(status=1).folder / "sweep.html")
+    assert page.inner_text("h1") == "FAIL: 1 of 2 subjects passed the gates."
+    assert page.locator("img, script").count() == 0 and MARKUP in page.inner_text("li")
+    failed, passed = (page.locator(f".plot circle.{name}").bounding_box() for name in ("fail", "pass"))
+    assert failed["y"] < page.locator(".plot .mean").bounding_box()["y"] < passed["y"]
+    assert fits_a_phone(page, ".plot, .plot text, li")
+    page.locator("a").first.click()
+    assert page.inner_text("h1").startswith("FAIL: the mean KL")

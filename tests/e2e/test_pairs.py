@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
+from support.forgery import altered
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +46,17 @@ def test_a_report_may_replace_the_one_that_it_reuses(evaluate, stored, other_mod
 def test_a_run_that_could_give_other_losses_is_refused(evaluate, stored, flags, field):
     result = evaluate(baseline_report=stored.folder, status=2, **flags)
     assert field in result.stderr and "Scoring" not in result.stderr
+
+
+def test_a_native_baseline_serves_the_releases_that_compute_it_alike(evaluate, stored, tmp_path):
+    for version, status in [("0.1.0", 0), ("0.0.1", 2)]:
+        folder = altered(
+            stored.folder,
+            tmp_path / version,
+            lambda report, _, v=version: report["lockstep"].update(version=v),
+        )
+        result = evaluate(baseline_report=folder, status=status)
+    assert "lockstep.version: 0.0.1 there" in result.stderr
 
 
 def test_another_baseline_is_refused(evaluate, stored, other_model):

@@ -10,7 +10,8 @@ import pytest
 import torch
 from bench.gguf_file import spell, write_gguf
 from support.models import Logits, edited_copy, load, save_trace
-from support.program import SAMPLE, run
+from support.program import SAMPLE, Job, run
+from support.ranks import on_loopback
 
 # The tiny model's tokens are bytes.
 TEXT = SAMPLE.read_bytes().decode().encode("ascii", "ignore")[:700].rstrip() + b"\n \nThe end.\n"
@@ -239,3 +240,38 @@ def test_lm_eval_itself_agrees(perplexity, hub_model, tmp_path):
     (tmp_path / "corpus.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in documents))
     ours = perplexity("--protocol=lm-eval", model=model, data=tmp_path / "corpus.jsonl")
     assert ours["mean_loss"] * ours["scored_tokens"] == pytest.approx(-sum(theirs), rel=1e-5)
+
+
+@pytest.fixture
+def long_perplexity(program, tiny_model, tmp_path):
+    """Documents of many lengths, so that the batches differ in width."""
+    lengths = np.random.default_rng(0).integers(2, 300, size=900)
+    (tmp_path / "rows.jsonl").write_text(
+        "".join(json.dumps({"text": TEXT[:n].decode()}) + "\n" for n in lengths)
+    )
+    flags = ["--data", tmp_path / "rows.jsonl", "--protocol=lm-eval", "--seq-len=100", "--batch-size=2"]
+    command = [program, "perplexity", tiny_model, *flags, "--device=cpu", "--threads=1", "--json"]
+    return Job(command, tmp_path / "runs/perplexity", None)
+
+
+def test_a_killed_run_resumes_and_leaves_nothing_behind(long_perplexity, tmp_path):
+    job = long_perplexity
+    expected = job.run(cwd=tmp_path).process.stdout
+    assert not (tmp_path / "runs").exists()
+    process = job.start(cwd=tmp_path)
+    job.await_journal(process, 100_000)
+    process.kill()
+    process.communicate()
+    other = run(*job.command, "--protocol=hf", "--max-windows=1", cwd=tmp_path)
+    assert "Resuming" not in other.stderr and "--protocol: lm-eval there, hf here" in other.stderr
+    resumed = job.run(cwd=tmp_path)
+    assert "Resuming the model" in resumed.stderr and resumed.process.stdout == expected
+    assert job.journals == []
+
+
+def test_ranks_share_the_windows_and_a_journal_is_not_needed(long_perplexity, tmp_path):
+    (tmp_path / "runs").write_text("not a folder")
+    alone = long_perplexity.run(cwd=tmp_path)
+    assert "keeps no journal" in alone.stderr
+    shared = long_perplexity.run(*on_loopback(2), cwd=tmp_path)
+    assert "2 ranks hold" in shared.stderr and shared.process.stdout == alone.process.stdout

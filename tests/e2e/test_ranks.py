@@ -6,36 +6,12 @@ import json
 import os
 import shutil
 import signal
-import socket
-import sys
 
 import numpy as np
 import pytest
 from make_seeded_model import SHAPES, write_model
 from support.program import SAMPLE, run
-
-
-def torchrun(*options):
-    return [sys.executable, "-m", "torch.distributed.run", "--no-python", *options]
-
-
-def on_loopback(ranks):
-    return torchrun(f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", f"--master-port={free_port()}")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def start_by_hand(*jobs, size=None):
-    place = {"WORLD_SIZE": size or len(jobs), "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
-    return [job.start(env=place | {"RANK": rank}) for rank, job in enumerate(jobs)]
-
-
-def run_by_hand(*jobs, status=0):
-    return [job.finish(process, status) for job, process in zip(jobs, start_by_hand(*jobs), strict=True)]
+from support.ranks import free_port, on_loopback, run_by_hand, start_by_hand, torchrun
 
 
 @pytest.fixture(scope="module")

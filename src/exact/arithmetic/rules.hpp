@@ -101,16 +101,26 @@ LOCKSTEP_INLINE float loss_value(float peak, std::int64_t total, float target_lo
                             portable::log(static_cast<double>(total) * 0x1p-40));
 }
 
+/// A row's largest logit, and the sum of its groups' terms. They are NaN and 0 if a logit is NaN or +inf.
+struct LogitTotal {
+  float peak;
+  std::int64_t total;
+};
+
+LOCKSTEP_INLINE LogitTotal row_total(const LogitGroup* groups, std::int64_t count) {
+  LogitTotal row = {-FLT_MAX, 0};
+  for (std::int64_t g = 0; g < count; ++g) {
+    if (!(groups[g].peak <= FLT_MAX)) return {NAN, 0};
+    row.peak = fmaxf(row.peak, groups[g].peak);
+  }
+  for (std::int64_t g = 0; g < count; ++g) row.total += group_term(groups[g], row.peak);
+  return row;
+}
+
 /// The loss of one row from its groups.
 LOCKSTEP_INLINE float row_loss(const LogitGroup* groups, std::int64_t count, float target_logit) {
-  float peak = -FLT_MAX;
-  for (std::int64_t g = 0; g < count; ++g) {
-    if (!(groups[g].peak <= FLT_MAX)) return NAN;
-    peak = fmaxf(peak, groups[g].peak);
-  }
-  std::int64_t total = 0;
-  for (std::int64_t g = 0; g < count; ++g) total += group_term(groups[g], peak);
-  return loss_value(peak, total, target_logit);
+  const LogitTotal row = row_total(groups, count);
+  return loss_value(row.peak, row.total, target_logit);
 }
 
 // Attention.

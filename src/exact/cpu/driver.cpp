@@ -127,6 +127,14 @@ class Driver final : public Backend {
     });
   }
 
+  void compare(const Rows& baseline, const Rows& subject, Divergence* out) override {
+    const int64_t groups = divide_up(std::max(baseline.width, subject.width), kLogitGroup);
+    run(baseline.count, groups * sizeof(LogitGroup) / sizeof(float), [&](int64_t i, float* scratch) {
+      out[i] = floats_.compare(baseline.data + i * baseline.stride, baseline.width,
+                               subject.data + i * subject.stride, subject.width, scratch);
+    });
+  }
+
   void attention(const Attention& a, float* out) override {
     const int64_t blocks = divide_up(a.tokens, floats_.query_block);
     run(a.batch * a.heads * blocks, kAttentionScratch, [&](int64_t i, float* scratch) {

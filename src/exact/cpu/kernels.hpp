@@ -37,6 +37,9 @@ struct FloatKernels {
   /// Of up to kLogitGroup logits.
   LogitGroup (*summarise)(const float* logits, int64_t count);
   float (*loss)(const LogitGroup* groups, int64_t count, float target_logit);
+  /// `scratch` has room for a LogitGroup for each group of the wider row.
+  Divergence (*compare)(const float* baseline, int64_t baseline_width, const float* subject,
+                        int64_t subject_width, float* scratch);
 
   /// attend() takes this many queries, from a multiple of it on. `out` is that of the whole call.
   int64_t query_block;

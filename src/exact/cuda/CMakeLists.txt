@@ -14,13 +14,13 @@ if(NOT LOCKSTEP_CUDA OR NOT CMAKE_CUDA_COMPILER OR CMAKE_CUDA_COMPILER_VERSION V
   return()
 endif()
 
-lockstep_library(exact_cuda
-  SOURCES attention.cu backend.cu elementwise.cu loss.cu pack.cu product_mma.cu product_wgmma.cu rows.cu)
+set(for_any_gpu attention.cu backend.cu divergence.cu elementwise.cu loss.cu pack.cu product_mma.cu rows.cu)
+lockstep_library(exact_cuda SOURCES ${for_any_gpu} product_wgmma.cu)
 # CMake before 3.25.2 does not know that nvcc has C++20.
 set_target_properties(lockstep_exact_cuda PROPERTIES CUDA_STANDARD 17)
 target_compile_options(lockstep_exact_cuda PRIVATE --fmad=false -Xcompiler=-ffp-contract=off)
 # Later GPUs compile the PTX when they first run it.
-set_source_files_properties(attention.cu backend.cu elementwise.cu loss.cu pack.cu product_mma.cu rows.cu PROPERTIES
+set_source_files_properties(${for_any_gpu} PROPERTIES
   COMPILE_OPTIONS "-gencode=arch=compute_80,code=sm_80;-gencode=arch=compute_90,code=[sm_90,compute_90]")
 set_source_files_properties(product_wgmma.cu PROPERTIES COMPILE_OPTIONS "-gencode=arch=compute_90a,code=sm_90a")
 

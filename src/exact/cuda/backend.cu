@@ -59,6 +59,12 @@ class CudaBackend final : public Backend {
     });
   }
 
+  void compare(const Rows& baseline, const Rows& subject, Divergence* out) override {
+    check(cudaSetDevice(device_));
+    const int64_t groups = divide_up(std::max(baseline.width, subject.width), kLogitGroup);
+    cuda::compare(baseline, subject, scratch(baseline.count * groups), out);
+  }
+
   void attention(const Attention& attention, float* out) override {
     run(cuda::attention, attention, !hopper_, out);
   }

@@ -40,6 +40,9 @@ struct LogitSummary {
 void summarise_logits(const Rows& logits, const int64_t* targets, const LogitSummary& summary);
 void finish_losses(const LogitSummary& summary, int64_t rows, int64_t groups, float* out);
 
+/// `scratch` has room for each group of each row of the wider side.
+void compare(const Rows& baseline, const Rows& subject, LogitGroup* scratch, Divergence* out);
+
 /// `compact` takes smaller tiles, which fit the 99 KB of shared memory that some GPUs have.
 void attention(const Attention& attention, bool compact, float* out);
 

@@ -13,13 +13,8 @@ __global__ void summarise_kernel(Rows logits, const int64_t* targets, LogitSumma
   const float* row = logits.data + blockIdx.x * logits.stride;
   if (threadIdx.x == 0 && threadIdx.y == 0) summary.target_logits[blockIdx.x] = row[targets[blockIdx.x]];
   for (int64_t g = threadIdx.y; g * kLogitGroup < logits.width; g += kWarps) {
-    const Quad quad = load_quad(row, g * kLogitGroup + threadIdx.x * 4, logits.width, -HUGE_VALF);
-    LogitGroup group = {-FLT_MAX, 0};
-    for (const float logit : quad.at) group.peak = max_or_nan(group.peak, logit);
-    for (int half = 16; half > 0; half /= 2)
-      group.peak = max_or_nan(group.peak, __shfl_xor_sync(kAllLanes, group.peak, half));
-    for (const float logit : quad.at) group.sum += logit_term(logit, group.peak);
-    group.sum = __reduce_add_sync(kAllLanes, group.sum);
+    const LogitGroup group =
+        summarise_group(load_quad(row, g * kLogitGroup + threadIdx.x * 4, logits.width, -HUGE_VALF));
     if (threadIdx.x == 0) summary.groups[g * logits.count + blockIdx.x] = group;
   }
 }

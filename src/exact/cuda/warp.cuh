@@ -40,6 +40,17 @@ __device__ __forceinline__ float max_or_nan(float a, float b) {
   return a;
 }
 
+/// Of the 128 logits that the warp holds, in any order. Every lane gets the result.
+__device__ __forceinline__ LogitGroup summarise_group(const Quad& logits) {
+  LogitGroup group = {-FLT_MAX, 0};
+  for (const float logit : logits.at) group.peak = max_or_nan(group.peak, logit);
+  for (int half = 16; half > 0; half /= 2)
+    group.peak = max_or_nan(group.peak, __shfl_xor_sync(kAllLanes, group.peak, half));
+  for (const float logit : logits.at) group.sum += logit_term(logit, group.peak);
+  group.sum = __reduce_add_sync(kAllLanes, group.sum);
+  return group;
+}
+
 /// Runs `add(partial, value)` over the row and folds the partial sums. Every lane gets the result.
 template <typename Add>
 __device__ __forceinline__ float warp_sum(const float* row, int64_t width, Add add) {

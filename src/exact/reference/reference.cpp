@@ -85,11 +85,10 @@ Row product_row(const Product& product, int64_t i) {
   return row;
 }
 
-float loss_of(const Row& logits, int64_t target) {
+std::vector<LogitGroup> groups_of(std::span<const float> logits) {
   std::vector<LogitGroup> groups;
   for (size_t first = 0; first < logits.size(); first += kLogitGroup) {
-    const auto members =
-        std::span(logits).subspan(first, std::min<size_t>(kLogitGroup, logits.size() - first));
+    const auto members = logits.subspan(first, std::min<size_t>(kLogitGroup, logits.size() - first));
     LogitGroup group = {-FLT_MAX, 0};
     for (const float logit : members) {
       if (std::isnan(logit) || logit > group.peak) group.peak = logit;
@@ -97,7 +96,29 @@ float loss_of(const Row& logits, int64_t target) {
     for (const float logit : members) group.sum += logit_term(logit, group.peak);
     groups.push_back(group);
   }
+  return groups;
+}
+
+float loss_of(const Row& logits, int64_t target) {
+  const std::vector<LogitGroup> groups = groups_of(logits);
   return row_loss(groups.data(), std::ssize(groups), logits[target]);
+}
+
+Divergence divergence_of(const Row& baseline, const Row& subject) {
+  const auto survey = [](const float* logits, int64_t width) {
+    return survey_row(logits, width, groups_of({logits, logits + width}).data());
+  };
+  const auto kl = [&](const KlTerms& terms, int64_t width) {
+    Row sums;
+    for (int64_t first = 0; first < width; first += kLogitGroup) {
+      std::array<float, kLogitGroup> group{};
+      for (int64_t i = first; i < std::min(first + kLogitGroup, width); ++i)
+        group[i - first] = terms(baseline[i], subject[i]);
+      sums.push_back(fold<kLogitGroup>(group.data()));
+    }
+    return row_kl(sums.data(), std::ssize(sums));
+  };
+  return compare_rows(baseline.data(), std::ssize(baseline), subject.data(), std::ssize(subject), survey, kl);
 }
 
 void attend(const Attention& attention, int64_t batch, int64_t head, int64_t token, float* out) {
@@ -174,6 +195,10 @@ class Reference final : public Backend {
 
   void loss(const Rows& logits, const int64_t* targets, float* out) override {
     each(logits.count, [&](int64_t i) { out[i] = loss_of(row_of(logits, i), targets[i]); });
+  }
+
+  void compare(const Rows& baseline, const Rows& subject, Divergence* out) override {
+    each(baseline.count, [&](int64_t i) { out[i] = divergence_of(row_of(baseline, i), row_of(subject, i)); });
   }
 
   void attention(const Attention& a, float* out) override {

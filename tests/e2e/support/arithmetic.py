@@ -180,14 +180,30 @@ def attention(q, k, v, scale):
     return (mixed * (1 / fold(lanes))).swapaxes(0, 1).reshape(tokens, -1)
 
 
-def loss(logits, targets):
+def peak_and_total(logits):
     groups = blocks(logits, 128, -np.inf)
     peaks = groups.max(-1)
     sums = np.rint(exp(groups - peaks[..., None]) * 2**24).astype(np.int64).sum(-1)
     peak = peaks.max(-1)
-    total = (exp(peaks - peak[:, None]).astype(f64) * sums * 2**16).astype(np.int64).sum(-1)
+    return peak, (exp(peaks - peak[:, None]).astype(f64) * sums * 2**16).astype(np.int64).sum(-1)
+
+
+def loss(logits, targets):
+    peak, total = peak_and_total(logits)
     target = logits[np.arange(len(targets)), targets]
     return ((peak.astype(f64) - target) + each(log64, total * 2.0**-40)).astype(f32)
+
+
+def kl(a, b):
+    (peak_a, total_a), (peak_b, total_b) = peak_and_total(a), peak_and_total(b)
+    x, y = a - peak_a[:, None], b - peak_b[:, None]
+    p, q = (exp(z) * (2.0**40 / total).astype(f32)[:, None] for z, total in [(x, total_a), (y, total_b)])
+    d = (y - x) - each(log64, total_b / total_a).astype(f32)[:, None]
+    series = " ".join(float(f32(1) / f32(math.factorial(k))).hex() for k in range(8, 1, -1))
+    far = np.where(p == 0, q, np.maximum(fma(-p, d, q - p), 0))
+    sums = fold(blocks(np.where(abs(d) < 0.5, p * (d * d) * poly(d, series), far), 128))[..., 0]
+    scale = 2.0**40 / sums.max(-1).astype(f64)
+    return ((sums * scale[:, None]).astype(np.int64).sum(-1) / scale).astype(f32)
 
 
 # Models, from one window's ids to its logits.
@@ -243,9 +259,19 @@ def llama(config, weights, ids):
     return linear(norm(x, "model.norm"), weights.get("lm_head.weight", embedding))
 
 
-def losses(folder, windows):
-    """The loss of each token but the first of each window, for a folder of float32 weights."""
+def logits(folder, windows):
+    """Those that predict each token but the first of each window, for a folder of float32 weights."""
     config = json.loads((folder / "config.json").read_text())
     weights = load_file(folder / "model.safetensors")
     model = {"gpt2": gpt2, "llama": llama}[config["model_type"]]
-    return np.stack([loss(model(config, weights, ids[:-1]), ids[1:]) for ids in windows])
+    return [model(config, weights, ids[:-1]) for ids in windows]
+
+
+def losses(folder, windows):
+    return np.stack(list(map(loss, logits(folder, windows), windows[:, 1:])))
+
+
+def divergence(baseline, subject, windows):
+    """`kl` and `same_top`."""
+    a, b = (np.concatenate(logits(folder, windows)) for folder in (baseline, subject))
+    return kl(a, b), a.argmax(-1) == b.argmax(-1)

@@ -54,6 +54,21 @@ def with_forged_loss(folder, destination, change, window=2, token=5):
     return altered(folder, destination, recompute, forge)
 
 
+def with_forged_divergence(folder, destination, column, change, window=2, token=5):
+    """The window is in the preview set, of which the report has only the means."""
+
+    def forge(table):
+        table[column][window, token] = change(table[column][window, token])
+
+    def cover_up(report, table):
+        ours, scored = report["lockstep"], table["scored"]
+        both = table["kl"][scored].tobytes() + table["same_top"][scored].tobytes()
+        ours["digests"]["divergence"] = hashlib.sha256(both).hexdigest()
+        ours["windows"]["preview"]["kl"][window] = table["kl"][window].sum(dtype=float) / scored[window].sum()
+
+    return altered(folder, destination, cover_up, forge)
+
+
 def openssl(*arguments, **options):
     return subprocess.run(
         ["openssl", *map(str, arguments)], check=True, capture_output=True, **options

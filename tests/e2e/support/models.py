@@ -34,6 +34,21 @@ def losses_of(module, tokens):
     return losses
 
 
+@torch.no_grad()
+def divergence_of(baseline, subject, tokens):
+    """The same for `kl` and `same_top`, over the ids that both have, and the probability of the other ids."""
+    found = {name: np.zeros(tokens["ids"].shape) for name in ["kl", "same_top", "left_out"]}
+    for row, (ids, scored) in enumerate(zip(tokens["ids"], tokens["scored"], strict=True)):
+        window, places = torch.tensor(ids[: scored.sum()]).long(), slice(1, scored.sum() + 1)
+        logits = [module(window[None])[0].double() for module in (baseline, subject)]
+        shared = min(x.shape[1] for x in logits)
+        p, q = (x[:, :shared].log_softmax(1) for x in logits)
+        found["kl"][row, places] = (p.exp() * (p - q)).sum(1)
+        found["same_top"][row, places] = p.argmax(1) == q.argmax(1)
+        found["left_out"][row, places] = sum(x.softmax(1)[:, shared:].sum(1) for x in logits)
+    return found
+
+
 def reference_losses(folder, tokens, dtype=torch.float32):
     return losses_of(Logits(load(folder, dtype)), tokens)
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import resource
 import subprocess
 import time
@@ -39,6 +40,13 @@ def succeeds(*command):
     return result.stdout
 
 
+def kernel_paths(evaluate, device):
+    """The variable that chooses a path of exact kernels, and the paths that this machine has."""
+    variable = "LOCKSTEP_CPU_ISA" if device == "cpu" else "LOCKSTEP_CUDA_PATH"
+    message = evaluate(numerics="exact", env={variable: "other"}, device=device, status=2).stderr
+    return variable, re.search(rf'{variable} is "other".* one of: (.*)\.', message)[1].split(", ")
+
+
 @dataclass
 class Evaluation:
     process: subprocess.CompletedProcess
@@ -63,6 +71,10 @@ class Evaluation:
     @property
     def digests(self):
         return self.report["lockstep"]["digests"]
+
+    @property
+    def divergence(self):
+        return self.report["lockstep"]["divergence"]
 
     @property
     def losses(self):

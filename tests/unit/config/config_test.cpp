@@ -20,9 +20,9 @@ TEST_CASE("flags override the profile, which overrides the preset") {
   CHECK(with_preset(preset).preview_n == 5);
   const Config config = with_preset(preset, {.profile = "ci", .seq_len = 32, .final_n = 7});
   CHECK((config.seq_len == 32 && config.preview_n == 200 && config.final_n == 7 && config.seed == 9));
-  CHECK(config.replicates == 1200);
+  CHECK(config.policy.replicates == 1200);
   const Config release = with_preset(preset, {.profile = "release"});
-  CHECK((!release.preview_n && !release.final_n && release.replicates == 3200));
+  CHECK((!release.preview_n && !release.final_n && release.policy.replicates == 3200));
 }
 
 TEST_CASE("a preset with all of InvarLock's keys loads, and says what is ignored") {

@@ -62,6 +62,13 @@ Floats linear(const Floats& inputs, const Floats& weights, int64_t width, const 
   return out;
 }
 
+Divergence divergence(const Floats& baseline, const Floats& subject) {
+  Divergence found;
+  reference_backend()->compare(rows_of(baseline, std::ssize(baseline)), rows_of(subject, std::ssize(subject)),
+                               &found);
+  return found;
+}
+
 /// One sequence of four query heads on two key heads, each tensor [tokens, heads, width].
 struct Sequence {
   static constexpr int64_t kTokens = 150;
@@ -268,5 +275,44 @@ TEST_CASE("the loss passes on what is not finite, except a masked logit") {
   for (const float bad : {NAN, HUGE_VALF}) {
     logits[200] = bad;
     CHECK(std::isnan(loss(logits, 0)));
+  }
+}
+
+TEST_CASE("the KL keeps its bound, however small it is") {
+  const int64_t vocabulary = GENERATE(300, 50257);
+  const float spread = GENERATE(1.0F, 4.0F);
+  const float noise = GENERATE(4e-4F, 0.3F, 8.0F);
+  Draws draws(7);
+  Worst worst;
+  for (int i = 0; i < 8; ++i) {
+    const Floats a = scaled(draws.normals(vocabulary), spread);
+    Floats b = a;
+    for (float& logit : b) logit += noise * draws.normal() - 3;
+    const double shift = log_sum_exp(b) - log_sum_exp(a);
+    const double log_total = log_sum_exp(a);
+    double truth = 0;
+    for (int64_t k = 0; k < vocabulary; ++k)
+      truth += std::exp(a[k] - log_total) * (shift - (double{b[k]} - a[k]));
+    worst.add(divergence(a, b).kl / truth - 1);
+    CHECK(divergence(a, a).kl == 0);
+  }
+  CAPTURE(vocabulary, spread, noise);
+  CHECK(worst.value <= (noise < 0.1F ? 5e-5 : 2e-6));
+}
+
+TEST_CASE("a comparison takes the first of equal logits, and passes on what is not finite") {
+  Floats a(300, 0);
+  Floats b(400, 0);
+  a[130] = a[299] = b[130] = b[350] = 1;
+  CHECK(divergence(a, b).same_top == 1);
+  CHECK(divergence(a, b).left_out == Approx((99 + std::exp(1)) / (398 + 2 * std::exp(1))).epsilon(1e-6));
+  b[5] = 1;
+  CHECK(divergence(a, b).same_top == 0);
+  b[7] = -HUGE_VALF;
+  CHECK(divergence(a, b).kl == HUGE_VALF);
+  CHECK(std::isfinite(divergence(b, a).kl));
+  for (const float bad : {NAN, HUGE_VALF}) {
+    b[200] = bad;
+    CHECK((std::isnan(divergence(a, b).kl) && std::isnan(divergence(b, a).same_top)));
   }
 }

@@ -85,6 +85,31 @@ inline float loss(const LogitGroup* groups, int64_t count, float target_logit) {
   return row_loss(groups, count, target_logit);
 }
 
+inline float kl_of_group(const float* baseline, const float* subject, int64_t count, const KlTerms terms) {
+  float group[kLogitGroup];
+  for (int64_t i = 0; i < count; ++i) group[i] = terms(baseline[i], subject[i]);
+  for (int64_t i = count; i < kLogitGroup; ++i) group[i] = 0;
+  return fold<kLogitGroup>(group);
+}
+
+inline Divergence compare(const float* baseline, int64_t baseline_width, const float* subject,
+                          int64_t subject_width, float* scratch) {
+  const auto survey = [&](const float* logits, int64_t width) {
+    for (int64_t first = 0; first < width; first += kLogitGroup)
+      store(scratch + first / kLogitGroup * 2,
+            summarise(logits + first, smaller(kLogitGroup, width - first)));
+    return survey_row(logits, width, reinterpret_cast<const LogitGroup*>(scratch));
+  };
+  const auto kl = [&](const KlTerms& terms, int64_t width) {
+    for (int64_t first = 0; first < width; first += kLogitGroup) {
+      scratch[first / kLogitGroup] =
+          kl_of_group(baseline + first, subject + first, smaller(kLogitGroup, width - first), terms);
+    }
+    return row_kl(scratch, divide_up(width, kLogitGroup));
+  };
+  return compare_rows(baseline, baseline_width, subject, subject_width, survey, kl);
+}
+
 /// Does columns in strips of `Vectors` vectors while they last, and the rest in narrower ones.
 template <int Vectors = 8>
 void matmul(const float* a, const float* b, int64_t inner, int64_t columns, int64_t first, float* out) {
@@ -153,6 +178,7 @@ inline constexpr FloatKernels kFloatKernels = {.prologue = prologue,
                                                .sum = row_sum,
                                                .summarise = summarise,
                                                .loss = loss,
+                                               .compare = compare,
                                                .query_block = kQueries,
                                                .attend = attend,
                                                .matmul = matmul_row,

@@ -130,6 +130,34 @@ Call loss(int seed, Memory& memory) {
   return call(memory, rows.count, [=](Backend& backend, float* out) { backend.loss(rows, targets, out); });
 }
 
+/// The subject is the baseline, or near it, or unlike it. Some have other widths, ties or masked ids.
+Call compare(int seed, Memory& memory) {
+  Draws draws(seed + 1000);
+  const int64_t count = draws.between(1, 24);
+  const int64_t shared = seed < 2 ? 70001 : seed == 2 ? 1 : draws.between(2, 1200);
+  const int64_t extra = seed % 3 == 1 ? draws.between(1, 300) : 0;
+  const int64_t stride = shared + extra + draws.between(0, 3);
+  std::vector<float> baseline = draws.rows(count, stride, seed % 4 == 3);
+  std::vector<float> subject = draws.rows(count, stride, seed % 8 == 5);
+  for (int64_t row = 0; row < count; ++row) {
+    const float spread = draws.one_of({1.0F, 4.0F, 32.0F});
+    const float noise = draws.one_of({0.0F, 0x1p-12F, 0.25F, 16.0F});
+    const bool has_ties = draws.chance(3);
+    const bool has_masks = draws.chance(5);
+    for (int64_t i = row * stride; i < (row + 1) * stride; ++i) {
+      baseline[i] = (has_ties ? std::floor(baseline[i]) : baseline[i]) * spread;
+      subject[i] = baseline[i] + noise * (has_ties ? std::floor(subject[i]) : subject[i]);
+      if (has_masks && draws.chance(50)) baseline[i] = -HUGE_VALF;
+      if (has_masks && draws.chance(2000)) subject[i] = -HUGE_VALF;
+    }
+  }
+  const Rows a = {memory.upload(baseline), count, shared + (seed % 2 == 0 ? extra : 0), stride};
+  const Rows b = {memory.upload(subject), count, shared + (seed % 2 == 1 ? extra : 0), stride};
+  return call(memory, 3 * count, [=](Backend& backend, float* out) {
+    backend.compare(a, b, reinterpret_cast<Divergence*>(out));
+  });
+}
+
 Call attention(int seed, Memory& memory) {
   Draws draws(seed + 300);
   constexpr int64_t widths[] = {64, 128, 16, 256, 80, 1, 37, 64};
@@ -235,6 +263,7 @@ const std::vector<Family>& families() {
                                           {"softmax", 10, softmax},
                                           {"sum", 10, sum},
                                           {"map", static_cast<int>(Unary::abs) + 1, map},
-                                          {"combine", 30, combine}};
+                                          {"combine", 30, combine, 0xe6bf2d8cd67ced35},
+                                          {"compare", 30, compare, 0xab3113b223f2231d}};
   return all;
 }

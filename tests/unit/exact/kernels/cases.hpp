@@ -15,6 +15,9 @@ struct Family {
   std::string name;
   int cases;
   std::function<Call(int seed, Memory& memory)> prepare;
+  /// If not 0, the digest of the reference's results up to here. It is the same on every machine, and changes
+  /// only with the arithmetic. So new families go last.
+  std::uint64_t digest = 0;
 };
 
 const std::vector<Family>& families();

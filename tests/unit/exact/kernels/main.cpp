@@ -17,9 +17,6 @@ using namespace lockstep::exact;
 
 namespace {
 
-/// Of all the reference's results. It is the same on every machine, and changes only with the arithmetic.
-constexpr std::uint64_t kReferenceDigest = 0xe6bf2d8cd67ced35;
-
 /// Rounds upward and flushes subnormals, which no result may notice.
 void set_hostile_float_mode() {
   std::fesetround(FE_UPWARD);
@@ -80,11 +77,10 @@ int run(bool on_gpu, int part, int parts) {
         ++(agree(expected, results(family, seed, *backend, on_gpu, seed % 2 == 0), label) ? passed : failed);
       }
     }
-  }
-  if (parts == 1) {
+    if (parts > 1 || family.digest == 0) continue;
     std::printf("digest %016" PRIx64 "%s\n", digest,
-                digest == kReferenceDigest ? "" : ", which is not this arithmetic's");
-    ++(digest == kReferenceDigest ? passed : failed);
+                digest == family.digest ? "" : ", which is not this arithmetic's");
+    ++(digest == family.digest ? passed : failed);
   }
   std::printf("%d passed, %d failed\n", passed, failed);
   return failed == 0 && passed > 0 ? 0 : 1;

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "pages/html.hpp"
+#include "statistics/bootstrap.hpp"
+
+/// Inline SVG with axes, for divergences. A plot is small enough for a phone, and two fit side by side.
+namespace lockstep::pages {
+
+/// How many tokens have a KL in each power of ten.
+Html kl_histogram(std::span<const float> kl);
+
+/// A line through `means`, of which each is over `span` positions from position 1 on.
+Html position_plot(std::span<const double> means, std::int64_t span, std::int64_t last_position);
+
+struct SizedPoint {
+  std::string name;
+  std::int64_t bytes = 0;
+  double kl = 0;
+  Interval interval;
+  Tone tone = Tone::neutral;
+};
+
+/// KL on a logarithmic scale against size, with a line at `limit`.
+Html size_plot(std::span<const SizedPoint> points, std::optional<double> limit);
+
+}  // namespace lockstep::pages

@@ -1,0 +1,96 @@
+#include "report/verdict.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/text.hpp"
+
+namespace lockstep {
+namespace {
+
+std::set<std::string_view> device_kinds(const RunContext& context) {
+  std::set<std::string_view> kinds = {device_kind(context.device)};
+  for (const RankRecord& earlier : context.resumed_from) kinds.insert(device_kind(earlier.device));
+  for (const RankRecord& rank : context.ranks) kinds.insert(device_kind(rank.device));
+  return kinds;
+}
+
+}  // namespace
+
+std::vector<Gate> gates_of(const Report& report) {
+  const Policy& policy = report.policy;
+  // What was not measured passes no gate.
+  const double kl = report.divergence ? report.divergence->summary.kl_high : NAN;
+  const double top1 = report.divergence ? report.divergence->summary.top1_low : NAN;
+  const double ratio = report.comparison.ratio_high;
+  std::vector<Gate> gates;
+  if (policy.max_ratio)
+    gates.push_back({"--max-ratio", *policy.max_ratio, ratio, ratio <= *policy.max_ratio});
+  if (policy.max_kl) gates.push_back({"--max-kl", *policy.max_kl, kl, kl <= *policy.max_kl});
+  if (policy.min_top1) gates.push_back({"--min-top1", *policy.min_top1, top1, top1 >= *policy.min_top1});
+  return gates;
+}
+
+bool gate_passed(const Report& report) { return std::ranges::all_of(gates_of(report), &Gate::passed); }
+
+std::string gate_text(const Gate& gate) {
+  const bool is_floor = gate.flag.starts_with("--min");
+  return fmt::format("the interval's {} end is {} {} {}", is_floor ? "lower" : "upper",
+                     gate.passed ? "within"
+                     : is_floor  ? "below"
+                                 : "above",
+                     gate.flag, gate.limit);
+}
+
+std::vector<std::string> divergence_notices(const Report& report) {
+  if (!report.divergence) return {};
+  std::vector<std::string> notices;
+  if (const auto& heads = report.divergence->unequal_heads) {
+    notices.push_back(
+        fmt::format("The baseline's head has {} ids and the subject's {}, so KL and top-1 are over the first "
+                    "{}. That leaves "
+                    "out {:.3g} of the {}'s probability on average, and {:.3g} at most.",
+                    with_commas(heads->baseline_ids), with_commas(heads->subject_ids),
+                    with_commas(std::min(heads->baseline_ids, heads->subject_ids)), heads->left_out_mean,
+                    heads->baseline_ids > heads->subject_ids ? "baseline" : "subject", heads->left_out_max));
+  }
+  const double kl = report.divergence->summary.kl_mean;
+  if (kl >= kDistantKl && report.comparison.ratio < 1) {
+    notices.push_back(
+        fmt::format("The subject has a better perplexity, but it is far from the baseline (a mean KL of "
+                    "{:.3g} nats). It is a "
+                    "different model, not a faithful copy: is it the checkpoint that you meant?",
+                    kl));
+  }
+  return notices;
+}
+
+bool is_of_one_device_kind(const Report& report) { return device_kinds(report.context).size() == 1; }
+
+std::vector<std::string> caveats_of(const Report& report) {
+  std::vector<std::string> caveats;
+  if (report.context.assurance != "strict")
+    caveats.emplace_back("Calibration only: it ran with --assurance off.");
+  if (report.context.tf32) caveats.emplace_back("TF32 was switched on.");
+  if (report.determinism.level != "strict")
+    caveats.push_back("Its determinism level is \"" + report.determinism.level + "\", not \"strict\".");
+  for (const Gate& gate : gates_of(report)) {
+    if (!gate.passed) caveats.push_back(fmt::format("The subject FAILED its {} gate.", gate.flag));
+  }
+  if (!report.baseline.reused_from.empty())
+    caveats.push_back("The baseline's losses come from an earlier run on " + report.baseline.reused_from +
+                      '.');
+  if (!report.context.resumed_from.empty())
+    caveats.emplace_back("Some of its losses were computed on another platform, before the run was resumed.");
+  if (!is_of_one_device_kind(report))
+    caveats.push_back(
+        fmt::format("Its windows were shared between {}.", fmt::join(device_kinds(report.context), " and ")));
+  std::ranges::move(divergence_notices(report), std::back_inserter(caveats));
+  return caveats;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,125 @@
+#include "sweep/summary.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/escape.hpp"
+#include "core/text.hpp"
+#include "pages/evaluation.hpp"
+#include "report/conditions.hpp"
+#include "report/sweep_folder.hpp"
+#include "report/verdict.hpp"
+#include "report/write.hpp"
+#include "statistics/bootstrap.hpp"
+#include "sweep/forms.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kSweepPageName = "sweep.html";
+
+SweptModel swept_model(const ModelRecord& record) {
+  const StoredSize size = record.size.value_or(StoredSize());
+  return {record.id, record.weights_digest, size.bytes, size.bits_per_weight, record.final.perplexity};
+}
+
+void require_one_sweep(const std::vector<Report>& reports, const std::vector<fs::path>& folders) {
+  const auto shared = [](const Report& report) {
+    return conditions_of(report, {Bearing::baseline, Bearing::windows, Bearing::draw, Bearing::policy,
+                                  Bearing::numerics, Bearing::native});
+  };
+  const Properties first = shared(reports.front());
+  for (size_t i = 0; i < reports.size(); ++i) {
+    const std::string found =
+        reports[i].divergence ? differences(first, shared(reports[i])) : " It has no KL.";
+    if (!found.empty() || reports[i].dataset != reports.front().dataset)
+      throw bad_input("{} does not belong in this sweep.{}", printable(folders[i].string()), found);
+  }
+}
+
+/// Two subjects' KLs rise and fall together from window to window. So the interval of their difference can
+/// leave 0 out where their own intervals overlap.
+Neighbours compare_pair(const std::vector<Report>& reports, size_t smaller, size_t larger) {
+  const Report& report = reports[smaller];
+  std::vector<double> differences = report.divergence.value().final_kl;
+  std::ranges::transform(differences, reports[larger].divergence.value().final_kl, differences.begin(),
+                         std::minus());
+  const std::vector<std::int64_t>& counts = report.dataset.final.token_counts;
+  const auto [low, high] =
+      bca_interval(differences, counts, report.policy.alpha, report.policy.replicates, report.seed);
+  return {smaller, larger, weighted_mean(differences, counts),
+          low,     high,   counts.size() > 1 && (low > 0 || high < 0)};
+}
+
+/// "2-model-q4": a subject's number, and as much of its name as is plain.
+std::string folder_name(size_t number, const std::string& id) {
+  constexpr size_t kLongest = 48;
+  std::string name = fs::path(trim(id, "/")).filename().string().substr(0, kLongest);
+  std::ranges::replace_if(
+      name, [](char c) { return (c & 0x80) != 0 || (std::isalnum(c) == 0 && c != '.' && c != '_'); }, '-');
+  return trim(fmt::format("{}-{}", number, name), "-.");
+}
+
+}  // namespace
+
+SweepResult summarise_sweep(const std::vector<Report>& reports, const std::vector<fs::path>& folders) {
+  require_one_sweep(reports, folders);
+  const Report& first = reports.front();
+  SweepResult result{
+      .passed = std::ranges::all_of(reports, gate_passed),
+      .baseline = swept_model(first.baseline),
+      .confidence = 1 - first.policy.alpha,
+      .setting = fmt::format(
+          "{} of {} tokens from {}, scored on {} in {}{}.",
+          counted(std::ssize(first.dataset.final.offsets), "final window"), first.dataset.seq_len,
+          first.dataset.split, first.context.device, precision_of(first),
+          first.subject.rounding.empty() ? "" : ", each subject rounded to " + first.subject.rounding)};
+  for (size_t i = 0; i < reports.size(); ++i) {
+    const Report& report = reports[i];
+    result.subjects.push_back({swept_model(report.subject), folders[i], gate_passed(report), gates_of(report),
+                               report.comparison.ratio, report.comparison.ratio_low,
+                               report.comparison.ratio_high, report.divergence.value().summary,
+                               caveats_of(report)});
+  }
+
+  // Of two that have one size, the one that is further from the baseline goes first.
+  std::vector<size_t> order(reports.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t i) {
+    return std::pair(result.subjects[i].model.bytes, -result.subjects[i].divergence.kl_mean);
+  });
+  for (size_t i = 1; i < order.size(); ++i)
+    result.neighbours.push_back(compare_pair(reports, order[i - 1], order[i]));
+  return result;
+}
+
+Files sweep_files(const SweepResult& summary) {
+  return {{kSweepPageName, sweep_page(summary)},
+          {"sweep.md", sweep_markdown(summary)},
+          {"sweep.junit.xml", sweep_junit(summary)},
+          {kSweepFileName, sweep_json(summary)}};
+}
+
+SweepResult write_sweep(const fs::path& folder, const std::vector<Evidence>& evidence) {
+  Files files;
+  std::vector<Report> reports;
+  std::vector<fs::path> names;
+  for (const auto& [report, table] : evidence) {
+    reports.push_back(report);
+    names.emplace_back(folder_name(reports.size(), report.subject.id));
+    for (auto& [name, bytes] : report_files(report, table, pages::evaluation_page(report, table)))
+      files.emplace_back(names.back() / name, std::move(bytes));
+  }
+  SweepResult result = summarise_sweep(reports, names);
+  std::ranges::move(sweep_files(result), std::back_inserter(files));
+  write_files(folder, files);
+
+  for (size_t i = 0; i < names.size(); ++i) {
+    result.subjects[i].report = folder / names[i];
+    remove_stale_spellings(folder / names[i], evidence[i].table);
+  }
+  result.page = folder / kSweepPageName;
+  return result;
+}
+
+}  // namespace lockstep
