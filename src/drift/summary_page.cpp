@@ -45,8 +45,8 @@ Html against_bands(const CandidateDrift& candidate, const Reading& reference, co
   for (const DriftCheck& check : candidate.checks) {
     const wording::Cells values = wording::cells(check);
     const auto& measured = check.measurement;
-    rows.push_back({Html::format("{}<div class=\"note\">{}</div>", check.name, check.detail),
-                    values.reference, values.candidate, values.drift, values.band,
+    rows.push_back({pages::over_note(check.name, check.detail), values.reference, values.candidate,
+                    values.drift, values.band,
                     measured ? pages::gauge(measured->drift, measured->band, check.passed) : Html(),
                     pages::badge(check.passed)});
   }

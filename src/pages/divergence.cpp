@@ -24,19 +24,21 @@ std::vector<size_t> final_places(const Report& report, const TokenTable& table) 
 }
 
 Html figures_of(const Divergence& divergence, double alpha) {
-  const auto nats = [](double kl) { return fmt::format("{:.4g}", kl); };
+  const auto nats = [](double kl) { return fmt::format("{:.3g}", kl); };
+  const auto interval = [&](const std::string& low, const std::string& high) {
+    return fmt::format("{} to {} ({:g}%)", low, high, 100 * (1 - alpha));
+  };
   std::vector<Row> rows = {
-      {"Mean KL, nats", nats(divergence.kl_mean),
-       fmt::format("{} to {}", nats(divergence.kl_low), nats(divergence.kl_high))},
-      {"Same top token", percent(divergence.top1) + '%',
-       fmt::format("{}% to {}%", percent(divergence.top1_low), percent(divergence.top1_high))}};
+      {"Mean KL, nats",
+       over_note(nats(divergence.kl_mean), interval(nats(divergence.kl_low), nats(divergence.kl_high)))},
+      {"Same top token, %", over_note(percent(divergence.top1), interval(percent(divergence.top1_low),
+                                                                         percent(divergence.top1_high)))}};
   for (size_t i = 0; i < Divergence::kPercentiles.size(); ++i) {
     rows.push_back({fmt::format("KL at percentile {:g}", Divergence::kPercentiles.at(i)),
-                    nats(divergence.kl_percentiles.at(i)), ""});
+                    nats(divergence.kl_percentiles.at(i))});
   }
-  rows.push_back({"Largest KL", nats(divergence.kl_max), ""});
-  return table("lrr", {"On the final windows", "Value", fmt::format("{:g}% interval", 100 * (1 - alpha))},
-               rows);
+  rows.push_back({"Largest KL", nats(divergence.kl_max)});
+  return table("lr", {"On the final windows", "Value"}, rows);
 }
 
 Html distribution(const TokenTable& table, const std::vector<size_t>& places) {
@@ -58,7 +60,7 @@ Html by_position(const TokenTable& table, const std::vector<size_t>& places) {
     ++counts[(i % table.seq_len - 1) / span];
   }
   for (size_t i = 0; i < means.size(); ++i) means[i] /= std::max(counts[i], 1.0);
-  return figure("Mean KL in nats by position. A rise shows harm that grows with the context.",
+  return figure("Mean KL in nats, by position. Does it grow with the context?",
                 position_plot(means, span, last));
 }
 

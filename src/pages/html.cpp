@@ -29,17 +29,23 @@ std::string document(const Html& title, const Html& body) {
                      title.markup_, resources().at("src/pages/page.css"), body.markup_);
 }
 
-Html table(std::string_view alignment, const Row& head, const std::vector<Row>& rows) {
+Html table(std::string_view alignment, const Row& head, const std::vector<Row>& rows, Narrow narrow) {
   const auto line = [&](const char* tag, const Row& cells) {
     Html html;
-    for (size_t i = 0; i < cells.size(); ++i)
-      html += Html::format(R"(<{0} class="{1}">{2}</{0}>)", tag, alignment.substr(i, 1), cells[i]);
+    for (size_t i = 0; i < cells.size(); ++i) {
+      const Html label = narrow == Narrow::stacks ? Html::format(R"( data-label="{}")", head[i]) : Html();
+      html += Html::format(R"(<{0} class="{1}"{3}>{2}</{0}>)", tag, alignment.substr(i, 1), cells[i], label);
+    }
     return Html::format("<tr>{}</tr>\n", html);
   };
   Html body;
   for (const Row& row : rows) body += line("td", row);
-  return Html::format("<div class=\"wide\"><table>\n<thead>{}</thead>\n<tbody>\n{}</tbody></table></div>\n",
-                      line("th", head), body);
+  return Html::format("<div class=\"wide{}\"><table>\n<thead>{}</thead>\n<tbody>\n{}</tbody></table></div>\n",
+                      narrow == Narrow::stacks ? " stacks" : "", line("th", head), body);
+}
+
+Html over_note(const Html& value, const Html& note) {
+  return Html::format("{}<div class=\"note\">{}</div>", value, note);
 }
 
 Html section(const Html& title, const Html& body) {

@@ -53,8 +53,15 @@ std::string document(const Html& title, const Html& body);
 
 using Row = std::vector<Html>;
 
+/// What a table does on a phone: scroll sideways, or show each row as a block of labelled cells.
+enum class Narrow { scrolls, stacks };
+
 /// `alignment` has a letter for each column: `l` for text and `r` for numbers.
-Html table(std::string_view alignment, const Row& head, const std::vector<Row>& rows);
+Html table(std::string_view alignment, const Row& head, const std::vector<Row>& rows,
+           Narrow narrow = Narrow::scrolls);
+
+/// A cell of two lines, of which the second is faint.
+Html over_note(const Html& value, const Html& note);
 
 Html section(const Html& title, const Html& body);
 

@@ -19,7 +19,7 @@ class Plot {
 
   explicit Plot(double height) : height_(height) {}
 
-  static double x(double share) { return 58 + share * (kWidth - 58 - 24); }
+  static double x(double share) { return 58 + share * (kWidth - 58 - 32); }
   double y(double share) const { return height_ - 44 - share * (height_ - 44 - 18); }
 
   void add(const Html& marks) { marks_ += marks; }

@@ -33,7 +33,7 @@ Html size_figure(const SweepResult& result) {
 Html cell(std::string_view text) {
   const size_t cut = text.find(" (");
   if (cut == npos) return text;
-  return Html::format("{}<div class=\"note\">{}</div>", text.substr(0, cut), trim(text.substr(cut), " ()"));
+  return pages::over_note(text.substr(0, cut), trim(text.substr(cut), " ()"));
 }
 
 Html subject_table(const SweepResult& result) {
@@ -49,7 +49,7 @@ Html subject_table(const SweepResult& result) {
                                         : Html::format(R"(<b class="{}">{}</b>)",
                                                        subject.passed ? "pass" : "fail", own.back()));
   }
-  return pages::table("lrrrrrr", {cells.front().begin(), cells.front().end()}, rows);
+  return pages::table("lrrrrrr", {cells.front().begin(), cells.front().end()}, rows, pages::Narrow::stacks);
 }
 
 Html neighbour_list(const SweepResult& result) {

@@ -143,7 +143,7 @@ def test_the_page_of_a_kl(visit, evaluate, other_model, tmp_path):
     moved = ids[np.argsort(-kl, kind="stable")[:8]]
     assert page.locator(".marked").all_text_contents() == [chr(token) for token in moved]
     assert page.locator("img, script").count() == 0
-    assert fits_a_phone(page, ".plot, .plot text, .text")
+    assert fits_a_phone(page, ".plot, .plot text, .text, section:first-of-type td")
 
 
 def test_the_page_of_a_sweep(visit, job, as_sweep, tiny_model, other_model, tmp_path):
@@ -153,6 +153,6 @@ def test_the_page_of_a_sweep(visit, job, as_sweep, tiny_model, other_model, tmp_
     assert page.locator("img, script").count() == 0 and MARKUP in page.inner_text("li")
     failed, passed = (page.locator(f".plot circle.{name}").bounding_box() for name in ("fail", "pass"))
     assert failed["y"] < page.locator(".plot .mean").bounding_box()["y"] < passed["y"]
-    assert fits_a_phone(page, ".plot, .plot text, li")
+    assert fits_a_phone(page, ".plot, .plot text, li, td")
     page.locator("a").first.click()
     assert page.inner_text("h1").startswith("FAIL: the mean KL")
