@@ -80,6 +80,19 @@ SHAPES: dict[str, Config] = {
         "vocab_size": 300,
     },
 }
+# Llama 3.
+SHAPES["llama-8b"] = SHAPES["llama-1b"] | {
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "tie_word_embeddings": False,
+}
+SHAPES["llama-70b"] = SHAPES["llama-8b"] | {
+    "hidden_size": 8192,
+    "intermediate_size": 28672,
+    "num_hidden_layers": 80,
+    "num_attention_heads": 64,
+}
 for name, extra in {"Mistral": {}, "Qwen2": {}, "Qwen3": {"head_dim": 16}}.items():
     family = {"model_type": name.lower(), "architectures": [f"{name}ForCausalLM"]}
     SHAPES[f"tiny-{name.lower()}"] = SHAPES["tiny-llama"] | family | extra

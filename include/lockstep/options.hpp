@@ -40,6 +40,8 @@ struct ExecutionOptions {
   bool allow_network = false;
   /// For a calibration pilot in native float32 on CUDA. It turns the assurance off and lowers the level.
   bool allow_tf32 = false;
+  /// In bytes. A model that needs more runs a layer at a time. By default, most of what the device has.
+  std::optional<std::int64_t> device_memory;
 };
 
 }  // namespace lockstep

@@ -37,6 +37,7 @@ void add_evaluation_flags(CLI::App& command, EvaluateOptions& o) {
       ->expected(1)
       ->type_name("");
 
+  add_memory_flag(command, o.execution);
   add_rank_timeout(command, o.rank_timeout);
 
   command.option_defaults()->group("Results");

@@ -84,6 +84,20 @@ void add_execution_flags(CLI::App& command, ExecutionOptions& options) {
                         "strict ends the run when a determinism proof fails");
 }
 
+void add_memory_flag(CLI::App& command, ExecutionOptions& options) {
+  const auto store = [&options](const std::string& text) {
+    options.device_memory = size_in_bytes(text);
+    if (!options.device_memory)
+      throw CLI::ValidationError("--device-memory",
+                                 "\"" + text + "\" is not a size such as 800MB, 6GB or 7.5GiB");
+  };
+  command
+      .add_option_function<std::string>(
+          "--device-memory", store,
+          "Run a model that needs more a layer at a time; the default is most of what there is")
+      ->type_name("SIZE");
+}
+
 void add_rank_timeout(CLI::App& command, std::int64_t& seconds) {
   command
       .add_option_function<std::string>(

@@ -76,6 +76,7 @@ void add_processor_flags(CLI::App& command, ExecutionOptions& options);
 /// Those of add_execution_flags() that do not choose the arithmetic.
 void add_device_flags(CLI::App& command, ExecutionOptions& options);
 void add_execution_flags(CLI::App& command, ExecutionOptions& options);
+void add_memory_flag(CLI::App& command, ExecutionOptions& options);
 void add_rank_timeout(CLI::App& command, std::int64_t& seconds);
 void add_band_flags(CLI::App& command, std::optional<double>& tolerance,
                     std::optional<std::filesystem::path>& bands);

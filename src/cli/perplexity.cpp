@@ -34,6 +34,7 @@ void add_flags(CLI::App& command, PerplexityOptions& o) {
   add_integer(command, "--max-windows", o.max_windows, "Score only the first N windows");
 
   add_execution_flags(command, o.execution);
+  add_memory_flag(command, o.execution);
   add_rank_timeout(command, o.rank_timeout);
   o.out = "runs/perplexity";
   add_path(command, "--out", o.out, "The folder for the journal, which is gone once the run has finished")

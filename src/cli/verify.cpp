@@ -50,6 +50,7 @@ void add_flags(CLI::App& command, VerifyOptions& o) {
                   "The share of forged windows to give the chance of catching")
       ->type_name("X");
   add_device_flags(command, o.execution);
+  add_memory_flag(command, o.execution);
 }
 
 void print_checks(const std::vector<Finding>& checks) {

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <cmath>
 #include <cstdlib>
+#include <regex>
 
 namespace lockstep {
 
@@ -38,6 +40,15 @@ std::string size_text(std::int64_t bytes) {
     amount /= 1000;
   }
   return fmt::format("{:.4g} TB", amount);
+}
+
+std::optional<std::int64_t> size_in_bytes(const std::string& text) {
+  static const std::regex size(R"( *(\d{1,6})(?:\.(\d{1,6}))? *([kmgt])(i?)b? *)", std::regex::icase);
+  std::smatch parts;
+  if (!std::regex_match(text, parts, size)) return std::nullopt;
+  const double amount = std::stod(parts.str(1) + parts.str(2)) / std::pow(10.0, parts.length(2));
+  const auto power = std::string_view("_kmgt").find(static_cast<char>(std::tolower(parts.str(3).front())));
+  return std::llround(amount * std::pow(parts.length(4) > 0 ? 1024.0 : 1000.0, power));
 }
 
 std::string percent(double share) {

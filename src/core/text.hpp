@@ -24,6 +24,9 @@ std::string counted(std::int64_t count, std::string_view noun);
 /// "548.1 MB", "4 GB".
 std::string size_text(std::int64_t bytes);
 
+/// The bytes of "800MB", "6 g" or "7.5GiB". Nothing for other text, such as a number with no unit.
+std::optional<std::int64_t> size_in_bytes(const std::string& text);
+
 /// A share as a percentage without its sign. Only all and none are shown as 100 and 0.
 std::string percent(double share);
 

@@ -1,6 +1,6 @@
 # The part that keeps track of results. It needs no LibTorch, so it can be fuzzed.
 lockstep_library(bookkeeping
-  SOURCES batches.cpp journal.cpp kept_rows.cpp tally.cpp
+  SOURCES batches.cpp budget.cpp journal.cpp kept_rows.cpp tally.cpp
   PUBLIC lockstep_core lockstep_data lockstep_report
   PRIVATE Threads::Threads ZLIB::ZLIB)
 

@@ -60,18 +60,19 @@ void ScoredBatch::append(const ScoredBatch& more) {
     columns[name].insert(columns[name].end(), values.begin(), values.end());
 }
 
-ScoredBatch score_batch(const WindowPlan& plan, const WindowBatch& batch,
-                        const std::function<Columns(const Batch&)>& score) {
-  std::vector<std::int32_t> ids(batch.windows.size() * batch.width);
-  std::vector<std::int32_t> targets(ids.size());
+BatchTokens::BatchTokens(const WindowPlan& plan, const WindowBatch& batch)
+    : ids_(batch.windows.size() * batch.width), targets_(ids_.size()), width_(batch.width) {
   for (size_t row = 0; row < batch.windows.size(); ++row) {
     const std::vector<std::int32_t> tokens = plan.tokens(batch.windows[row]);
-    std::copy_n(tokens.begin(), std::min<std::int64_t>(std::ssize(tokens), batch.width),
-                &ids[row * batch.width]);
-    std::copy(tokens.begin() + 1, tokens.end(), &targets[row * batch.width]);
+    std::copy_n(tokens.begin(), std::min<std::int64_t>(std::ssize(tokens), width_), &ids_[row * width_]);
+    std::copy(tokens.begin() + 1, tokens.end(), &targets_[row * width_]);
   }
+}
+
+ScoredBatch score_batch(const WindowPlan& plan, const WindowBatch& batch,
+                        const std::function<Columns(const Batch&)>& score) {
   ScoredBatch scored{batch.windows};
-  for (const auto& [name, values] : score({ids, targets, batch.width})) {
+  for (const auto& [name, values] : score(BatchTokens(plan, batch).view())) {
     Column& kept = scored.columns[name];
     for (size_t row = 0; row < batch.windows.size(); ++row) {
       const Window& window = plan.windows[batch.windows[row]];

@@ -37,6 +37,18 @@ enum class Batching {
 std::vector<WindowBatch> cut_batches(const WindowPlan& plan, Windows windows, std::int64_t batch_size,
                                      Batching batching = Batching::uniform);
 
+/// The tokens of such a batch, which a Batch only points to.
+class BatchTokens {
+ public:
+  BatchTokens(const WindowPlan& plan, const WindowBatch& batch);
+  Batch view() const { return {ids_, targets_, width_}; }
+
+ private:
+  std::vector<std::int32_t> ids_;
+  std::vector<std::int32_t> targets_;
+  std::int64_t width_;
+};
+
 /// What one batch gave. It is the unit that a journal keeps and that ranks send.
 struct ScoredBatch {
   Windows windows;

@@ -16,6 +16,7 @@
 #include "report/format.hpp"
 #include "report/verdict.hpp"
 #include "report/write.hpp"
+#include "runtime/memory.hpp"
 #include "sweep/summary.hpp"
 
 namespace lockstep {
@@ -38,7 +39,7 @@ class Evaluation {
         runner_(options.execution, config_.threads, config_.seed, job.local_observer,
                 job.team.launch().local_rank) {
     plan(subjects);
-    runner_.fit(plan_, models_);
+    runner_.fit(plan_, models_, config_.kl);
     for (const ModelRun& subject : std::span(models_).subspan(1)) reports_.push_back(describe_run(subject));
   }
 

@@ -4,7 +4,7 @@
 //
 // Claims count in batches of the smallest rank's size. Native ranks all have that size, and their journal
 // lacks only whole batches, so they run the batches of an unbroken run. Exact ranks may differ, and a slow
-// one then holds the others up by no more than its own batch.
+// one then holds the others up by no more than its own batch, or its stretch of them if it streams its model.
 
 #include "engine/pass.hpp"
 
@@ -12,6 +12,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <deque>
 #include <nlohmann/json.hpp>
 
 #include "core/digest.hpp"
@@ -101,23 +102,23 @@ Pass Passes::resume(const Entrant& entrant, std::string stage) {
   return pass;
 }
 
-void Passes::run(Pass& pass, const Scorer& score, const std::vector<std::uint64_t>& owners) {
+void Passes::run(Pass& pass, const Scorer& scorer, const std::vector<std::uint64_t>& owners) {
   results_ = 0;
   progress_ = {"Scoring " + pass.entrant.name, "tokens", 0, scored_tokens(work_.plan, pass.pending)};
   if (!pass.pending.empty()) observer_.progress(progress_);
   if (owners.empty()) {
-    score_claims(pass, score);
+    score_claims(pass, scorer);
   } else {
     Windows own = pass.pending;
     std::erase_if(own, [&](size_t w) { return std::cmp_not_equal(owners[w], team_.rank()); });
-    score_own(pass, score, own);
+    score_own(pass, scorer, own);
   }
   while (team_.leads() && progress_.done < progress_.total)
     keep(pass,
          received(decode_entry(team_.await(result_topic(pass, results_++), "another rank's last batch"))));
   runner_.timings().mark("score_" + pass.stage);
 
-  prove_repeat(pass, score);
+  prove_repeat(pass, scorer);
   pass.scores.columns = pass.tally.take();
   runner_.timings().mark("repeat_" + pass.stage);
 }
@@ -141,28 +142,40 @@ void Passes::journalling(const std::function<void()>& step) {
   }
 }
 
-void Passes::score_claims(Pass& pass, const Scorer& score) {
+void Passes::score_claims(Pass& pass, const Scorer& scorer) {
   const std::vector<WindowBatch> claimable = cut(pass.pending, claim_size_);
-  const size_t count = runner_.batch_size() / claim_size_;
+  const size_t count = runner_.batch_size() / claim_size_ * runner_.stretch(pass.entrant.run);
   for (size_t first = 0; (first = team_.claim(pass.stage + "/claimed", count)) < claimable.size();) {
     Windows claimed;
     for (size_t i = first; i < std::min(first + count, claimable.size()); ++i)
       std::ranges::copy(claimable[i].windows, std::back_inserter(claimed));
-    score_own(pass, score, claimed);
+    score_own(pass, scorer, claimed);
   }
 }
 
-void Passes::score_own(Pass& pass, const Scorer& score, const Windows& windows) {
-  for (const WindowBatch& batch : cut(windows, runner_.batch_size())) {
-    JournalEntry entry{pass.entrant.key, static_cast<std::uint64_t>(team_.rank()), score(batch)};
-    if (!team_.leads()) {
-      team_.post(result_topic(pass, team_.claim(pass.stage + "/results", 1)), encode_entry(entry));
-      continue;
-    }
+void Passes::score_each(const Pass& pass, const Scorer& scorer, std::span<const WindowBatch> batches,
+                        const std::function<void(ScoredBatch)>& take) const {
+  const size_t longest = runner_.stretch(pass.entrant.run);
+  for (size_t first = 0; first < batches.size(); first += longest) {
+    const auto stretch = batches.subspan(first, std::min(longest, batches.size() - first));
+    std::deque<BatchTokens> tokens;
+    std::vector<Batch> views;
+    for (const WindowBatch& batch : stretch) views.push_back(tokens.emplace_back(work_.plan, batch).view());
+    scorer.prepare(views);
+    for (const WindowBatch& batch : stretch)
+      take(score_batch(work_.plan, batch, std::bind_front(std::cref(scorer.score), batch.windows)));
+  }
+}
+
+void Passes::score_own(Pass& pass, const Scorer& scorer, const Windows& windows) {
+  score_each(pass, scorer, cut(windows, runner_.batch_size()), [&](ScoredBatch batch) {
+    JournalEntry entry{pass.entrant.key, static_cast<std::uint64_t>(team_.rank()), std::move(batch)};
+    if (!team_.leads())
+      return team_.post(result_topic(pass, team_.claim(pass.stage + "/results", 1)), encode_entry(entry));
     keep(pass, std::move(entry));
     for (; const auto message = team_.poll(result_topic(pass, results_)); ++results_)
       keep(pass, received(decode_entry(*message)));
-  }
+  });
 }
 
 void Passes::keep(Pass& pass, JournalEntry entry) {
@@ -177,10 +190,11 @@ void Passes::keep(Pass& pass, JournalEntry entry) {
 
 /// Every rank scores the first and the last batch again, which also holds the ranks and the journal to each
 /// other.
-void Passes::prove_repeat(Pass& pass, const Scorer& score) {
-  const std::vector<WindowBatch> batches = cut(all_windows(work_.plan), claim_size_);
-  ScoredBatch again = score(batches.front());
-  if (batches.size() > 1) again.append(score(batches.back()));
+void Passes::prove_repeat(Pass& pass, const Scorer& scorer) {
+  std::vector<WindowBatch> ends = cut(all_windows(work_.plan), claim_size_);
+  if (ends.size() > 2) ends.erase(ends.begin() + 1, ends.end() - 1);
+  ScoredBatch again;
+  score_each(pass, scorer, ends, [&](const ScoredBatch& batch) { again.append(batch); });
   const std::vector<std::string> messages = team_.gather(pass.stage + "/repeat", encode_batch(again));
   if (!team_.leads()) return;
 

@@ -17,7 +17,10 @@ struct Pass {
 /// What the ranks do together: keep one journal, share out batches, and hold each other to equal bits.
 class Passes {
  public:
-  using Scorer = std::function<ScoredBatch(const WindowBatch&)>;
+  struct Scorer {
+    std::function<void(std::span<const Batch>)> prepare;  ///< As Model::prepare().
+    std::function<Columns(const Windows&, const Batch&)> score;
+  };
 
   /// Confirms that all ranks are set to the same work, and opens the journal.
   Passes(const Work& work, Runner& runner, const Job& job);
@@ -27,7 +30,7 @@ class Passes {
 
   /// Scores the pass's pending windows, and proves that they repeat. Any rank may claim any window, unless
   /// `owners` has the one rank that can score each.
-  void run(Pass& pass, const Scorer& score, const std::vector<std::uint64_t>& owners = {});
+  void run(Pass& pass, const Scorer& scorer, const std::vector<std::uint64_t>& owners = {});
 
   /// Rank 0's numbers, on every rank.
   std::vector<std::uint64_t> told(const std::string& topic, const std::vector<std::uint64_t>& numbers);
@@ -38,10 +41,13 @@ class Passes {
  private:
   std::vector<WindowBatch> cut(Windows windows, std::int64_t batch_size) const;
   void journalling(const std::function<void()>& step);
-  void score_own(Pass& pass, const Scorer& score, const Windows& windows);
-  void score_claims(Pass& pass, const Scorer& score);
+  /// Scores them a stretch at a time, and hands over each as it is finished.
+  void score_each(const Pass& pass, const Scorer& scorer, std::span<const WindowBatch> batches,
+                  const std::function<void(ScoredBatch)>& take) const;
+  void score_own(Pass& pass, const Scorer& scorer, const Windows& windows);
+  void score_claims(Pass& pass, const Scorer& scorer);
   void keep(Pass& pass, JournalEntry entry);
-  void prove_repeat(Pass& pass, const Scorer& score);
+  void prove_repeat(Pass& pass, const Scorer& scorer);
 
   const Work& work_;
   Runner& runner_;

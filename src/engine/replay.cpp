@@ -207,7 +207,7 @@ void replay(const Audit& audit, const ReplayRequest& request, const Observer& ob
   const auto run_of = [&](const Role& role) {
     return ModelRun{sources.at(role.name), own_dtype(report.*role.record).value_or(execution.dtype)};
   };
-  runner.fit(plan, {run_of(kRoles.front()), run_of(kRoles.back())});
+  runner.fit(plan, {run_of(kRoles.front()), run_of(kRoles.back())}, report.divergence.has_value());
 
   const auto band_of = [&](const Role& role) {
     return replay.bit_for_bit ? Band()

@@ -58,7 +58,7 @@ Runner::Runner(ExecutionOptions options, int threads, std::int64_t seed, const O
   timings_.mark("configure");
 }
 
-void Runner::fit(const WindowPlan& plan, const std::vector<ModelRun>& models) {
+void Runner::fit(const WindowPlan& plan, const std::vector<ModelRun>& models, bool compares) {
   model_options_.seq_len = plan.rules.width();
   model_options_.largest_id = plan.largest_id();
 
@@ -72,11 +72,22 @@ void Runner::fit(const WindowPlan& plan, const std::vector<ModelRun>& models) {
   if (std::ranges::all_of(models, [](const ModelRun& model) { return model.source.blueprint.has_value(); })) {
     model_options_.batch_size = std::min(model_options_.batch_size, windows);
   }
-  for (const ModelRun& model : models) check_fit(model.source, options_for(model));
+
+  budget_ =
+      MemoryBudget(options_.device_memory, models.front().source, options_for(models.front()), compares);
+  for (const ModelRun& model : models) {
+    while (!options_.batch_size && batch_size() > 1 &&
+           budget_.is_tight_for(model.source, options_for(model), windows))
+      model_options_.batch_size /= 2;
+  }
+  for (const ModelRun& model : models) {
+    check_fit(model.source, options_for(model));
+    budget_.check(model.source, options_for(model));
+  }
 }
 
 Model Runner::load(const ModelRun& model, std::optional<Tap> tap) const {
-  ModelOptions options = options_for(model);
+  ModelOptions options = tap ? options_for(model) : placed_options(model);
   options.tap = std::move(tap);
   return {model.source, options};
 }
@@ -99,6 +110,13 @@ RunContext Runner::context() const {
 ModelOptions Runner::options_for(const ModelRun& model) const {
   ModelOptions options = model_options_;
   options.dtype = model.dtype;
+  return options;
+}
+
+ModelOptions Runner::placed_options(const ModelRun& model) const {
+  ModelOptions options = options_for(model);
+  options.stretch = budget_.stretch(model.source, options);
+  if (options.stretch) observer_.note(budget_.explain(model.source, options));
   return options;
 }
 

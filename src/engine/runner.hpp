@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "data/plan.hpp"
+#include "engine/budget.hpp"
 #include "engine/timings.hpp"
 #include "lockstep/options.hpp"
 #include "model/model.hpp"
@@ -31,11 +32,16 @@ class Runner {
          int local_rank = 0);
 
   /// Chooses the one batch size for all of `models`, and refuses a plan that does not fit one of them.
-  void fit(const WindowPlan& plan, const std::vector<ModelRun>& models);
+  /// `compares` is as in a Work.
+  void fit(const WindowPlan& plan, const std::vector<ModelRun>& models, bool compares = false);
 
-  /// Call fit() first.
+  /// Call fit() first. A model with a tap is never streamed.
   Model load(const ModelRun& model, std::optional<Tap> tap = std::nullopt) const;
-  SplitModel load_split(const ModelRun& model) const { return {model.source, options_for(model)}; }
+  SplitModel load_split(const ModelRun& model) const { return {model.source, placed_options(model)}; }
+  /// How many batches to name at a time to that model's prepare().
+  std::int64_t stretch(const ModelRun& model) const {
+    return budget_.stretch(model.source, options_for(model)).value_or(1);
+  }
 
   /// A proof that failed ends the run, or gives a notice that the level is now `level`.
   void require(const Proof& proof, const std::string& level) const;
@@ -50,6 +56,8 @@ class Runner {
 
  private:
   ModelOptions options_for(const ModelRun& model) const;
+  /// With its stretch, of which it gives notice.
+  ModelOptions placed_options(const ModelRun& model) const;
   /// Returns the proof of full precision, which must then fail.
   Proof switch_tf32_on();
   /// Records a proof of the set-up.
@@ -59,6 +67,7 @@ class Runner {
   const Observer& observer_;
   Timings timings_;
   ModelOptions model_options_;
+  MemoryBudget budget_;
   DeterminismRecord determinism_;
   std::string exact_path_;
 };

@@ -59,13 +59,8 @@ class Scoring {
                  const std::function<Columns(Model&, const Windows&, const Batch&)>& score) {
     Model model = runner_.load(pass.entrant.run);
     runner_.timings().mark("load_" + pass.stage);
-    together_.run(
-        pass,
-        [&](const WindowBatch& windows) {
-          return score_batch(work_.plan, windows,
-                             [&](const Batch& batch) { return score(model, windows.windows, batch); });
-        },
-        owners);
+    together_.run(pass, {std::bind_front(&Model::prepare, &model), std::bind_front(score, std::ref(model))},
+                  owners);
     pass.scores.traits = model.traits();
   }
 
@@ -104,14 +99,13 @@ class Scoring {
 
     add_windows_without_rows(first, rows);
     for (const size_t w : first.pending) rows.forget(w);
-    together_.run(first, [&](const WindowBatch& windows) {
-      const auto keep = [&](HeadRows made) {
-        if (!std::ranges::all_of(windows.windows, [&](size_t w) { return rows.holds(w); }))
-          rows.add(windows.windows, std::move(made));
-      };
-      return score_batch(work_.plan, windows,
-                         [&](const Batch& batch) { return baseline.score(batch, keep); });
-    });
+    const auto score = [&](const Windows& windows, const Batch& batch) {
+      return baseline.score(batch, [&](HeadRows made) {
+        if (!std::ranges::all_of(windows, [&](size_t w) { return rows.holds(w); }))
+          rows.add(windows, std::move(made));
+      });
+    };
+    together_.run(first, {std::bind_front(&SplitModel::prepare, &baseline), score});
     first.scores.traits = baseline.traits();
     baseline.drop_layers();
 

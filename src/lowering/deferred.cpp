@@ -6,6 +6,8 @@
 namespace lockstep {
 namespace {
 
+constexpr std::int64_t kPieceValues = 1 << 24;
+
 void delete_weight(void* weight) { delete static_cast<Weight*>(weight); }
 
 const Weight* weight_of(const at::Tensor& tensor) {
@@ -29,11 +31,22 @@ at::Tensor defer(const Weight& weight) {
   return tensor;
 }
 
-at::Tensor realise(const at::Tensor& tensor, int threads) {
+at::Tensor realise(const at::Tensor& tensor, at::Device device, at::ScalarType type, int threads) {
   const Weight* weight = weight_of(tensor);
-  if (weight == nullptr) return tensor;
-  const at::Tensor values = at::empty(weight->shape(), at::kFloat);
-  weight->read_all({values.data_ptr<float>(), static_cast<size_t>(values.numel())}, threads);
+  // A conversion is quicker on a GPU, and MPS takes no float64.
+  if (weight == nullptr) return (device.is_cuda() ? tensor.to(device) : tensor).to(device, type);
+
+  const at::Tensor values = at::empty({weight->rows(), weight->width()}, at::dtype(type).device(device));
+  const bool is_direct = device.is_cpu() && type == at::kFloat;
+  const std::int64_t round = threads * weight->task_rows();
+  const std::int64_t step = round * std::max<std::int64_t>(kPieceValues / weight->width() / round, 1);
+  for (std::int64_t first = 0; first < weight->rows(); first += step) {
+    const at::Tensor piece = values.slice(0, first, first + step);
+    const at::Tensor host =
+        is_direct ? piece : at::empty(piece.sizes(), at::dtype(at::kFloat).pinned_memory(device.is_cuda()));
+    weight->read(first, {host.data_ptr<float>(), static_cast<size_t>(host.numel())}, threads);
+    if (!is_direct) piece.copy_(host.to(device, at::kFloat, /*non_blocking=*/device.is_cuda()));
+  }
   return values.as_strided(tensor.sizes(), tensor.strides(), tensor.storage_offset());
 }
 

@@ -11,8 +11,9 @@ namespace lockstep {
 
 at::Tensor defer(const Weight& weight);
 
-/// The values of a tensor from defer(), or of a view of one, on the host. Any other tensor is its own values.
-at::Tensor realise(const at::Tensor& tensor, int threads);
+/// The values of a tensor from defer(), or of a view of one, on `device` and in `type`. Any other tensor is
+/// its own values. A GPU gets them a piece at a time, through its queue, so the host never holds them all.
+at::Tensor realise(const at::Tensor& tensor, at::Device device, at::ScalarType type, int threads);
 
 /// Equal for two tensors that are one, such as an embedding and the head that is tied to it.
 using TensorKey = std::tuple<const void*, std::int64_t, std::vector<std::int64_t>, std::vector<std::int64_t>>;

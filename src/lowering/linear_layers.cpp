@@ -153,7 +153,7 @@ class LinearLayers {
       });
     }
     const Tensor weight =
-        realise(jit::toIValue(layer.weight)->toTensor(), threads_).to(operators_->device()).to(at::kFloat);
+        realise(jit::toIValue(layer.weight)->toTensor(), operators_->device(), at::kFloat, threads_);
     try {
       const IValue packed = box(operators_->pack(Operand::weights, layer.transposed ? weight.t() : weight));
       return insert_kernel(node, {}, [packed](Inputs) { return IValue(packed); });

@@ -34,7 +34,8 @@ void round_parameters(const jit::Module& module, const ModelSource& source, Roun
     if (!tensor.is_floating_point() || tensor.numel() == 0) return tensor;
     at::Tensor& result = done[key_of(tensor)];
     if (!result.defined())
-      result = realise(defer(rounded(weight_from(tensor), rounding, source.rounding_seed)), 1);
+      result = realise(defer(rounded(weight_from(tensor), rounding, source.rounding_seed)), at::kCPU,
+                       at::kFloat, 1);
     return result;
   };
   // The originals stay until the end, so that no address is used twice.
@@ -180,23 +181,6 @@ std::shared_ptr<jit::Graph> load_graph(const ModelSource& source, bool repeat_ke
   const auto owner = std::make_shared<std::pair<decltype(graph), std::shared_ptr<jit::CompilationUnit>>>(
       graph, module._ivalue()->compilation_unit());
   return {owner, graph.get()};
-}
-
-void keep_part(const std::shared_ptr<jit::Graph>& graph, Part part) {
-  if (part == Part::whole) return;
-  auto nodes = graph->nodes().reverse();
-  jit::Value* rows = std::find_if(nodes.begin(), nodes.end(), [](const jit::Node* node) {
-                       return node->kind() == c10::aten::linear;
-                     })->input(0);
-  if (part == Part::layers) {
-    graph->return_node()->replaceInput(0, rows);
-  } else {
-    rows->replaceAllUsesWith(graph->inputs()[0]);
-  }
-  // LibTorch's own pass keeps the loop over the layers, for fear of side effects that ours do not have.
-  for (auto node = nodes.begin(); node != nodes.end(); ++node) {
-    if (!node->hasUses()) node.destroyCurrent();
-  }
 }
 
 double bits_per_constant(jit::Graph& graph) {

@@ -20,12 +20,6 @@ namespace lockstep {
 /// LibTorch's only fused float32 attention takes no groups, and its fallback holds every score in memory.
 std::shared_ptr<torch::jit::Graph> load_graph(const ModelSource& source, bool repeat_key_heads);
 
-/// A built-in model whole, or on one side of the rows that enter its head.
-enum class Part { whole, layers, head };
-
-/// Cuts the graph at the input of its last linear layer, and keeps one side.
-void keep_part(const std::shared_ptr<torch::jit::Graph>& graph, Part part);
-
 /// The bits that the graph's tensors are stored in, on average.
 double bits_per_constant(torch::jit::Graph& graph);
 

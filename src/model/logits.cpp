@@ -6,6 +6,8 @@
 
 #include <cmath>
 
+#include "model/footprint.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -98,13 +100,7 @@ Tensor Logits::tile(std::int64_t first, std::int64_t last) const {
 
 Tensor Logits::by_tiles(std::int64_t count,
                         const std::function<Tensor(std::int64_t, std::int64_t)>& work) const {
-  // Native tiles keep the log-probabilities in the CPU's cache, and from doubling a GPU's memory. An exact
-  // one must have enough rows to pay for a pass over the head's weights, and products work in bands of 128.
-  const std::int64_t vocabulary = shape().back();
-  const bool on_cpu = values_.is_cpu();
-  const std::int64_t step = exact_
-                                ? 128 * std::max<std::int64_t>((on_cpu ? 1 << 16 : 1 << 20) / vocabulary, 1)
-                                : std::max<std::int64_t>((on_cpu ? 1 << 20 : 1 << 26) / vocabulary, 16);
+  const std::int64_t step = tile_rows(shape().back(), exact_ != nullptr, values_.is_cpu());
   std::vector<Tensor> parts;
   for (std::int64_t first = 0; first < count; first += step)
     parts.push_back(work(first, std::min(first + step, count)));

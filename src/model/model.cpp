@@ -29,6 +29,8 @@ Model::Model(const ModelSource& source, const ModelOptions& options)
       traits_(program_->traits()),
       is_guarded_(!source.blueprint && !options.tap) {}
 
+void Model::prepare(std::span<const Batch> batches) const { program_->prepare(batches); }
+
 Columns Model::score(const Batch& batch) {
   std::optional<Column> losses = check_once(batch);
   if (!losses) losses = is_guarded_ ? losses_of(FullBatch(batch, options_)) : losses_of(batch);
@@ -66,7 +68,7 @@ Columns Model::score_against(Model& baseline, const Batch& batch) {
 }
 
 Logits Model::logits_of(const Batch& batch) {
-  Logits logits = program_->predict(program_->ids_of(batch));
+  Logits logits = program_->predict(program_->input_for(batch));
   traits_.vocabulary = logits.shape().back();
   return logits;
 }
@@ -99,12 +101,14 @@ SplitModel::SplitModel(const ModelSource& source, const ModelOptions& options)
   traits_.vocabulary = source.blueprint->vocab_size;
 }
 
+void SplitModel::prepare(std::span<const Batch> batches) const { layers_->prepare(batches); }
+
 Columns SplitModel::score(const Batch& batch, const std::function<void(HeadRows)>& keep) const {
   Column losses;
   at::Tensor kept;
   layers_->attempt(batch, [&] {
     const at::Tensor targets = layers_->targets_of(batch);
-    const at::Tensor rows = layers_->run(layers_->ids_of(batch)).toTensor();
+    const at::Tensor rows = layers_->run(layers_->input_for(batch)).toTensor();
     kept = rows.is_cpu()
                ? rows.contiguous()
                : host_rows(batch, width_, dtype_, rows.device()).copy_(rows, /*non_blocking=*/rows.is_cuda());

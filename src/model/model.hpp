@@ -24,6 +24,8 @@ struct ModelOptions {
   int threads = 1;
   /// Sees each operator that computes, in order. It changes no loss. A trace then runs with no guard.
   std::optional<Tap> tap;
+  /// For a built-in model that is streamed: how many batches go through a layer together.
+  std::optional<std::int64_t> stretch;
 };
 
 /// What is known of a model once it has been loaded and run.
@@ -38,11 +40,15 @@ class Logits;
 class Program;
 class SplitModel;
 
-/// A model in the device's memory. Its columns have a value for each target, given the ids of its row up to
+/// A model on its device. Its columns have a value for each target, given the ids of its row up to
 /// its own place.
 class Model {
  public:
   Model(const ModelSource& source, const ModelOptions& options);
+
+  /// Names the batches that will be scored next, in order, and at most `stretch` of them. It changes no
+  /// result, but without it a streamed model loads all its layers for each batch.
+  void prepare(std::span<const Batch> batches) const;
 
   /// kLoss.
   Columns score(const Batch& batch);
@@ -76,6 +82,8 @@ class SplitModel {
  public:
   SplitModel(const ModelSource& source, const ModelOptions& options);
 
+  /// As Model::prepare().
+  void prepare(std::span<const Batch> batches) const;
   /// As Model::score(), with the same bits. `keep` is given the rows that entered the head.
   Columns score(const Batch& batch, const std::function<void(HeadRows)>& keep) const;
   /// Frees all but the head, after which only Model::score_against() can use it.

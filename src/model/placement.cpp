@@ -22,11 +22,11 @@ class Mover {
   at::Tensor move(const at::Tensor& constant) {
     at::Tensor& moved = moved_[key_of(constant)];
     if (!moved.defined()) {
-      const at::Tensor tensor = realise(constant, threads_);
+      moved = realise(constant, device_, constant.is_floating_point() ? dtype_ : constant.scalar_type(),
+                      threads_);
       // A BLAS may choose its order of summation by alignment, which must not depend on a file's layout.
-      const bool misaligned = reinterpret_cast<std::uintptr_t>(tensor.data_ptr()) % 64 != 0;
-      moved = tensor.to(device_, tensor.is_floating_point() ? dtype_ : tensor.scalar_type(),
-                        /*non_blocking=*/false, /*copy=*/misaligned);
+      if (moved.is_cpu() && reinterpret_cast<std::uintptr_t>(moved.data_ptr()) % 64 != 0)
+        moved = moved.clone();
     }
     return moved;
   }

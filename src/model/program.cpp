@@ -8,7 +8,7 @@
 #include "core/names.hpp"
 #include "core/text.hpp"
 #include "exact/float_mode.hpp"
-#include "model/placement.hpp"
+#include "model/graph.hpp"
 #include "model/taps.hpp"
 #include "model/torch_errors.hpp"
 #include "model/trace_guard.hpp"
@@ -31,7 +31,8 @@ void require_unchanged(const std::vector<std::shared_ptr<const MappedFile>>& fil
 
 Program::Program(const ModelSource& source, const ModelOptions& options, Part part)
     : id_(source.id), is_file_(!source.blueprint), options_(options) {
-  if (source.blueprint && options.device.kind == Device::Kind::cpu) mapped_ = source.files;
+  if (source.blueprint && (options.device.kind == Device::Kind::cpu || options.stretch))
+    mapped_ = source.files;
   require_unchanged(source.files);
   try {
     load(source, part);
@@ -54,17 +55,26 @@ Program::Program(const ModelSource& source, const ModelOptions& options, Part pa
 void Program::load(const ModelSource& source, Part part) {
   const exact::StandardFloatMode float_mode;
   const bool is_exact = options_.numerics == Numerics::exact;
-  graph_ = load_graph(source, !is_exact && options_.device.kind == Device::Kind::cuda);
-  keep_part(graph_, part);
+  const bool streams = options_.stretch && part != Part::head;
+  const auto graph = load_graph(streams ? for_streaming(source) : source,
+                                !is_exact && options_.device.kind == Device::Kind::cuda);
+  keep_part(*graph, part);
   for (const auto& file : source.files) traits_.bytes += std::ssize(file->bytes());
-  traits_.bits_per_weight =
-      source.blueprint ? bits_per_weight(*source.blueprint) : bits_per_constant(*graph_);
-  tables_ = embedding_sizes(*graph_);
+  traits_.bits_per_weight = source.blueprint ? bits_per_weight(*source.blueprint) : bits_per_constant(*graph);
+  tables_ = embedding_sizes(*graph);
   if (is_file_ && !tables_.empty()) check_vocabulary(id_, *tables_.rbegin(), options_);
-  if (options_.tap) insert_taps(*graph_, *options_.tap);
-  if (is_exact) exact_ = lower_to_exact(graph_, options_.device, options_.threads);
-  traits_.adaptations = place_graph(*graph_, options_.device, options_.dtype, options_.threads);
-  code_ = torch::jit::Code(graph_, "forward");
+  if (options_.tap) insert_taps(*graph, *options_.tap);
+  if (streams) {
+    stream_ = std::make_unique<Stream>(graph, options_);
+  } else {
+    whole_ = std::make_unique<Stage>(graph, options_);
+    traits_.adaptations = whole_->adaptations();
+  }
+}
+
+void Program::prepare(std::span<const Batch> batches) const {
+  if (!stream_ || batches.empty()) return;
+  attempt(batches.front(), [&] { stream_->advance(batches, std::bind_front(&Program::ids_of, this)); });
 }
 
 void Program::attempt(const Batch& batch, const std::function<void()>& work) const {
@@ -82,16 +92,20 @@ void Program::attempt(const Batch& batch, const std::function<void()>& work) con
   require_unchanged(mapped_);
 }
 
-c10::IValue Program::run(const at::Tensor& input) const {
-  torch::jit::Stack stack = {input};
-  torch::jit::InterpreterState(code_).run(stack);
-  return stack.back();
+at::Tensor Program::input_for(const Batch& batch) const {
+  if (!stream_) return ids_of(batch);
+  if (!stream_->is_next(batch)) stream_->advance({&batch, 1}, std::bind_front(&Program::ids_of, this));
+  return stream_->take();
 }
 
 Logits Program::predict(const at::Tensor& input) const {
-  Logits logits(run(input), exact_);
+  Logits logits(run(input), stage().exact());
   check_shape(logits.shape(), input.sizes().slice(0, 2));
   return logits;
+}
+
+at::Tensor Program::ids_of(const Batch& batch) const {
+  return on_device(batch.ids).view({batch.rows(), batch.seq_len});
 }
 
 at::Tensor Program::on_device(std::span<const std::int32_t> tokens) const {

@@ -1,18 +1,15 @@
 #pragma once
 
-#include <torch/csrc/jit/runtime/interpreter.h>
-
 #include <functional>
 #include <set>
 
-#include "model/graph.hpp"
 #include "model/logits.hpp"
-#include "model/model.hpp"
+#include "model/parts.hpp"
+#include "model/stream.hpp"
 
 namespace lockstep {
 
-/// A model's graph on its device. It runs in TorchScript's plain interpreter, which never profiles,
-/// specialises or fuses.
+/// A model, or a part of one, that takes batches: wholly on its device, or streamed through it.
 class Program {
  public:
   Program(const ModelSource& source, const ModelOptions& options, Part part = Part::whole);
@@ -21,23 +18,27 @@ class Program {
   const ModelTraits& traits() const { return traits_; }
   at::Device device() const { return {options_.device.name()}; }
 
+  /// Has a streamed model take the next batches through its layers together.
+  void prepare(std::span<const Batch> batches) const;
+
   /// Does `work` on a batch in the modes that this model runs in. A failure becomes an Error that names the
   /// model. All calls below belong inside it.
   void attempt(const Batch& batch, const std::function<void()>& work) const;
 
-  /// On the device: the batch's ids as a matrix, and its targets as a vector.
-  at::Tensor ids_of(const Batch& batch) const {
-    return on_device(batch.ids).view({batch.rows(), batch.seq_len});
-  }
+  /// What run() and predict() take for a batch: its ids, or what a streamed model's layers made of them.
+  at::Tensor input_for(const Batch& batch) const;
+  /// A vector on the device.
   at::Tensor targets_of(const Batch& batch) const { return on_device(batch.targets); }
 
-  c10::IValue run(const at::Tensor& input) const;
-  /// From ids, or for a head from its rows. Refuses a model that does not give a row of logits for each
+  c10::IValue run(const at::Tensor& input) const { return stage().run(input); }
+  /// A head's input is its rows. Refuses a model that does not give a row of logits for each
   /// token.
   Logits predict(const at::Tensor& input) const;
 
  private:
   void load(const ModelSource& source, Part part);
+  const Stage& stage() const { return stream_ ? stream_->tail() : *whole_; }
+  at::Tensor ids_of(const Batch& batch) const;
   at::Tensor on_device(std::span<const std::int32_t> tokens) const;
   void check_shape(at::IntArrayRef logits, at::IntArrayRef ids) const;
   Error explain(const std::exception& error, const Batch& batch) const;
@@ -48,10 +49,9 @@ class Program {
   /// Weights that are read from their mapping as they are used. No loss of other weights may get out.
   std::vector<std::shared_ptr<const MappedFile>> mapped_;
   std::set<std::int64_t> tables_;  ///< The sizes of its embedding tables.
-  std::shared_ptr<lowering::Operators> exact_;
   ModelTraits traits_;
-  std::shared_ptr<torch::jit::Graph> graph_;  ///< It keeps alive what the code points to.
-  torch::jit::Code code_;
+  std::unique_ptr<const Stage> whole_;
+  std::unique_ptr<Stream> stream_;  ///< In place of `whole_`.
 };
 
 }  // namespace lockstep

@@ -1,7 +1,6 @@
 #include "runtime/device.hpp"
 
 #include <ATen/Context.h>
-#include <c10/core/CachingDeviceAllocator.h>
 
 #include <climits>
 #include <optional>
@@ -60,13 +59,6 @@ std::vector<Device> available_devices() {
   for (int index = 0; index < gpus; ++index) devices.push_back({Device::Kind::cuda, index});
   if (at::hasMPS()) devices.push_back({Device::Kind::mps});
   return devices;
-}
-
-std::int64_t peak_memory(const Device& device) {
-  if (device.kind != Device::Kind::cuda) return 0;
-  const auto stats =
-      c10::getDeviceAllocator(at::kCUDA)->getDeviceStats(static_cast<c10::DeviceIndex>(device.index));
-  return stats.reserved_bytes[0].peak;
 }
 
 }  // namespace lockstep

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -23,8 +22,5 @@ Device select_device(const std::string& request, const Observer& observer, int l
 
 /// The CPU, and then every GPU. Call it after configure_determinism().
 std::vector<Device> available_devices();
-
-/// The most memory that LibTorch has held on a CUDA device in this process, and 0 for any other.
-std::int64_t peak_memory(const Device& device);
 
 }  // namespace lockstep

@@ -58,11 +58,14 @@ std::int64_t Weight::rows() const {
   return std::reduce(shape().begin(), shape().end() - 1, std::int64_t{1}, std::multiplies());
 }
 
-void Weight::read_all(std::span<float> out, int threads) const {
-  const std::int64_t step = std::max<std::int64_t>(kTaskValues / width(), 1);
-  parallel_for((rows() + step - 1) / step, threads, [&](size_t task) {
-    const std::int64_t first = static_cast<std::int64_t>(task) * step;
-    read(first, out.subspan(first * width(), std::min(step, rows() - first) * width()));
+std::int64_t Weight::task_rows() const { return std::max<std::int64_t>(kTaskValues / width(), 1); }
+
+void Weight::read(std::int64_t first_row, std::span<float> out, int threads) const {
+  const std::int64_t count = std::ssize(out) / width();
+  const std::int64_t step = task_rows();
+  parallel_for((count + step - 1) / step, threads, [&](size_t task) {
+    const std::int64_t done = static_cast<std::int64_t>(task) * step;
+    read(first_row + done, out.subspan(done * width(), std::min(step, count - done) * width()));
   });
 }
 

@@ -37,8 +37,11 @@ class Weight {
   /// False for a stored tensor of integers.
   bool is_readable() const { return state_->decode != nullptr; }
   void read(std::int64_t first_row, std::span<float> out) const { state_->decode(first_row, out); }
-  /// All rows, on up to `threads` threads.
-  void read_all(std::span<float> out, int threads) const;
+  /// The same on up to `threads` threads.
+  void read(std::int64_t first_row, std::span<float> out, int threads) const;
+  void read_all(std::span<float> out, int threads) const { read(0, out, threads); }
+  /// The rows that one of those threads takes at a time.
+  std::int64_t task_rows() const;
 
   /// Equal for copies of one weight, such as an embedding and the head that is tied to it.
   const void* identity() const { return state_.get(); }

@@ -73,6 +73,11 @@ def test_every_form_of_forward_gives_the_same_losses(score, tmp_path):
         assert score(path).digests["subject_losses"] == plain.digests["subject_losses"], path.name
 
 
+def test_a_trace_takes_no_memory_budget(score, tmp_path):
+    path = save_script(Small(), tmp_path / "model.pt")
+    assert "cannot be held to --device-memory" in score(path, device_memory="1GB", status=2).stderr
+
+
 def test_the_weights_digest_ignores_the_name_of_the_file(score, tmp_path):
     first = save_script(Small(), tmp_path / "first.pt")
     second = save_script(Small(), tmp_path / "second.pt")

@@ -1,0 +1,75 @@
+#include "model/footprint.hpp"
+
+#include <algorithm>
+
+#include "model/placement.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Of the exact arithmetic, each of one byte.
+constexpr std::int64_t kDigits = 3;
+/// How many rows for each token a layer has alive at once, of its widest kind and of the residual stream's.
+/// The counts allow for what a GPU's allocator holds unused.
+constexpr std::int64_t kWideRows = 4;
+constexpr std::int64_t kNarrowRows = 10;
+/// And how many tiles of logits the losses take, or a native divergence.
+constexpr std::int64_t kTiles = 2;
+constexpr std::int64_t kDivergenceTiles = 8;
+
+}  // namespace
+
+Footprint::Footprint(const Blueprint& blueprint, const ModelOptions& options, bool compares) {
+  const bool is_exact = options.numerics == Numerics::exact;
+  const auto value = static_cast<std::int64_t>(c10::elementSize(scalar_type(options.dtype)));
+  const auto add = [&](Size& size, const Weight& weight, bool is_multiplied) {
+    const std::int64_t values = weight.rows() * weight.width();
+    const bool is_packed = is_exact && is_multiplied && weight.shape().size() == 2;
+    size.kept += values * (is_packed ? kDigits : value);
+    if (is_packed) size.loading = std::max(size.loading, values * value);
+  };
+  for (const auto& [name, weight] : blueprint.weights)
+    add(name == "head" ? head_ : embeddings_, weight, name == "head");
+  std::int64_t widest = 0;
+  for (const auto& [name, layers] : blueprint.layer_weights) {
+    if (layers.empty()) continue;
+    layers_ = std::ssize(layers);
+    add(layer_, layers.front(), /*is_multiplied=*/true);
+    widest = std::max({widest, layers.front().rows(), layers.front().width()});
+  }
+
+  const std::int64_t tokens = options.batch_size * options.seq_len;
+  state_ = tokens * blueprint.weights.at("head").width() * value;
+  layer_work_ = kWideRows * tokens * widest * value + kNarrowRows * state_;
+
+  const std::int64_t vocabulary = blueprint.vocab_size;
+  const std::int64_t rows =
+      std::min(tokens, tile_rows(vocabulary, is_exact, options.device.kind == Device::Kind::cpu));
+  const std::int64_t tiles = compares && !is_exact ? kDivergenceTiles : kTiles;
+  head_work_ = 2 * state_ + tiles * rows * vocabulary * std::max<std::int64_t>(value, sizeof(float));
+  if (!is_exact) head_work_ += (compares ? 2 : 1) * tokens * vocabulary * value;
+}
+
+std::int64_t Footprint::whole() const {
+  return embeddings_.kept + layers_ * layer_.kept + head_.kept +
+         std::max({layer_.loading, head_.loading, layer_work_, head_work_});
+}
+
+std::int64_t Footprint::streamed(std::int64_t stretch) const {
+  return stretch * state_ +
+         std::max({embeddings_.kept + state_, 2 * layer_.kept + layer_.loading + layer_work_,
+                   head_.kept + std::max(head_.loading, head_work_)});
+}
+
+std::int64_t Footprint::longest_stretch(std::int64_t budget) const {
+  return std::max<std::int64_t>((budget - streamed(0)) / state_, 0);
+}
+
+std::int64_t tile_rows(std::int64_t vocabulary, bool is_exact, bool on_cpu) {
+  // Native tiles keep the log-probabilities in the CPU's cache, and from doubling a GPU's memory. An exact
+  // one must have enough rows to pay for a pass over the head's weights, and products work in bands of 128.
+  return is_exact ? 128 * std::max<std::int64_t>((on_cpu ? 1 << 16 : 1 << 20) / vocabulary, 1)
+                  : std::max<std::int64_t>((on_cpu ? 1 << 20 : 1 << 26) / vocabulary, 16);
+}
+
+}  // namespace lockstep
