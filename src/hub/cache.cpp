@@ -32,6 +32,16 @@ std::optional<fs::path> RepoCache::find(const std::string& commit, const std::st
   return path;
 }
 
+std::set<std::string> RepoCache::list(const std::string& commit) const {
+  const fs::path snapshot = folder_ / "snapshots" / commit;
+  std::set<std::string> names;
+  std::error_code absent;
+  for (const fs::path& path : fs::recursive_directory_iterator(snapshot, absent)) {
+    if (is_file(path)) names.insert(path.lexically_relative(snapshot).string());
+  }
+  return names;
+}
+
 fs::path RepoCache::blob(const std::string& hash) const { return folder_ / "blobs" / hash; }
 
 void RepoCache::link(const std::string& commit, const std::string& name, const std::string& hash) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "core/files.hpp"
@@ -25,6 +26,8 @@ class RepoCache {
   void set_commit(const std::string& revision, const std::string& commit) const;
 
   std::optional<fs::path> find(const std::string& commit, const std::string& name) const;
+  /// The names of the files that it has of a commit.
+  std::set<std::string> list(const std::string& commit) const;
   /// Where the content with this hash is, or belongs.
   fs::path blob(const std::string& hash) const;
   /// Enters a blob into a commit's snapshot.

@@ -1,5 +1,6 @@
 #include "hub/hub.hpp"
 
+#include <set>
 #include <vector>
 
 #include "core/digest.hpp"
@@ -47,6 +48,26 @@ class HubRepo::State {
     return std::nullopt;
   }
 
+  std::vector<std::string> list() {
+    if (remote_) {
+      try {
+        hub::RemoteListing listing = remote_->list(commit_.value_or(id_.revision), observer_);
+        fix_commit(listing.commit, "the files");
+        return std::move(listing.names);
+      } catch (const hub::NetworkError& error) {
+        take_cached_commit();
+        if (!commit_) throw run_failed("Cannot list the files of {}. {}", hub::describe(id_), error.what());
+        note_use_of_cache(error);
+        failed_listing_ = error.what();
+      }
+    }
+    std::set<std::string> names;
+    for (const hub::RepoCache& cache : caches_) {
+      if (commit_) names.merge(cache.list(*commit_));
+    }
+    return {names.begin(), names.end()};
+  }
+
   std::string commit() {
     // The hub names the commit in its answer about any file, even one that is absent.
     const std::string any_file = "config.json";
@@ -55,9 +76,9 @@ class HubRepo::State {
     return *commit_;
   }
 
-  /// Why find() gave nothing, and what to do.
   Error missing(const std::string& name) const {
     const std::string repo = hub::describe(id_);
+    if (failed_listing_) return run_failed("Cannot get {} of {}. {}", name, repo, *failed_listing_);
     const bool is_model = id_.kind == RepoKind::model;
     const std::string_view path_advice =
         is_model && !commit_ ? " If you meant a local file or folder, there is none at that path." : "";
@@ -86,17 +107,21 @@ class HubRepo::State {
     return false;
   }
 
+  void fix_commit(const std::string& offered, const std::string& asked_for) {
+    if (commit_ && *commit_ != offered) {
+      throw run_failed(
+          "The hub was asked for {} of {} at commit {}, and offered it at {}. Check HF_ENDPOINT.", asked_for,
+          id_.name, *commit_, offered);
+    }
+    commit_ = offered;
+  }
+
   /// Brings the hub's answer about a file into the cache, and fixes the commit.
   void fetch(const hub::Remote& remote, const std::string& name) {
     const hub::RemoteFile file = remote.look_up(commit_.value_or(id_.revision), name, observer_);
     // A bare 404 is not recorded: a mirror may lack a file that the hub has, and others trust the marks.
     if (file.commit.empty()) return;
-    if (commit_ && *commit_ != file.commit) {
-      throw run_failed(
-          "The hub was asked for {} of {} at commit {}, and offered it at {}. Check HF_ENDPOINT.", name,
-          id_.name, *commit_, file.commit);
-    }
-    commit_ = file.commit;
+    fix_commit(file.commit, name);
     if (is_settled(name)) return;
 
     const hub::RepoCache& cache = caches_.front();
@@ -110,6 +135,10 @@ class HubRepo::State {
     take_cached_commit();
     if (!is_settled(name))
       throw run_failed("Cannot get {} of {}. {}", name, hub::describe(id_), error.what());
+    note_use_of_cache(error);
+  }
+
+  void note_use_of_cache(const hub::NetworkError& error) const {
     observer_.note(fmt::format("Using the cached {} at commit {}, which may be out of date. {}",
                                hub::describe(id_), commit_.value_or(""), error.what()));
   }
@@ -120,6 +149,7 @@ class HubRepo::State {
   std::vector<hub::RepoCache> caches_;  ///< Downloads go to the first.
   std::optional<hub::Remote> remote_;   ///< Absent where the network may not be used.
   std::optional<std::string> commit_;
+  std::optional<std::string> failed_listing_;  ///< Why list() gave only what the cache has.
 };
 
 HubRepo::HubRepo(std::string_view id, RepoKind kind, bool allow_network, const Observer& observer)
@@ -135,6 +165,10 @@ fs::path HubRepo::file(const std::string& name) {
 }
 
 std::optional<fs::path> HubRepo::find(const std::string& name) { return state_->find(name); }
+
+std::vector<std::string> HubRepo::list() { return state_->list(); }
+
+Error HubRepo::missing(const std::string& name) const { return state_->missing(name); }
 
 std::string HubRepo::commit() { return state_->commit(); }
 

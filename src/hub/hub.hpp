@@ -4,8 +4,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/files.hpp"
+#include "lockstep/error.hpp"
 #include "lockstep/observer.hpp"
 
 namespace lockstep {
@@ -31,6 +33,10 @@ class HubRepo {
   fs::path file(const std::string& name);
   /// The same, or nothing where the repository has no such file (with no network: where the cache has none).
   std::optional<fs::path> find(const std::string& name);
+  /// The names of all its files, sorted (with no network: of those in the cache).
+  std::vector<std::string> list();
+  /// Why find() gave nothing for `name`, or list() nothing like it, and what to do.
+  Error missing(const std::string& name) const;
   /// The commit that all files come from. The first file that is asked for fixes it.
   std::string commit();
 

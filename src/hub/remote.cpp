@@ -1,9 +1,12 @@
 #include "hub/remote.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "core/digest.hpp"
 #include "core/error.hpp"
+#include "core/json.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "hub/download.hpp"
 #include "hub/retries.hpp"
@@ -22,10 +25,16 @@ std::string linked_or_own(const Response& response, const std::string& linked, c
 }
 
 /// A hub that cannot be reached is not tried again, so that a machine with no network turns to its cache at
-/// once.
-Response send_until_answered(const Request& request, const Observer& observer) {
+/// once. With no `body` to fill, the request is a HEAD.
+Response send_until_answered(Request request, const Observer& observer, std::string* body = nullptr) {
+  if (body != nullptr) {
+    request.receive = [body](std::string_view bytes) {
+      require_size(body->append(bytes).size(), kLargestJson, "The hub's answer");
+    };
+  }
   for (Retries retries(observer);;) {
     try {
+      if (body != nullptr) body->clear();
       return send(request);
     } catch (const PassingError& error) {
       if (error.cause == PassingError::Cause::unreachable) throw;
@@ -66,6 +75,27 @@ RemoteFile Remote::look_up(const std::string& revision, const std::string& name,
                     origin_of(endpoint_), name));
   }
   return {name, true, commit, hash, std::strtoll(size.c_str(), nullptr, 10)};
+}
+
+RemoteListing Remote::list(const std::string& revision, const Observer& observer) const {
+  const std::string address =
+      fmt::format("{}/api/{}/{}/revision/{}", endpoint_,
+                  id_.kind == RepoKind::dataset ? "datasets" : "models", id_.name, url_encode(revision));
+  std::string body;
+  const Response response = send_until_answered(
+      {.url = address, .token = token_, .timeout = timeout("HF_HUB_ETAG_TIMEOUT")}, observer, &body);
+  if (response.status != 200) reject(response, "the list of files");
+  try {
+    const Field answer = parse_json(body, origin_of(endpoint_));
+    RemoteListing listing{.commit = answer["sha"].string()};
+    if (!is_sha1(listing.commit)) throw answer["sha"].error("is no commit");
+    for (const Field& file : answer["siblings"].items()) listing.names.push_back(file["rfilename"].string());
+    std::ranges::sort(listing.names);
+    return listing;
+  } catch (const Error& error) {
+    throw NetworkError(
+        fmt::format("{} A hub would list its files. Check HF_ENDPOINT and any proxy.", error.what()));
+  }
 }
 
 void Remote::download(const RemoteFile& file, const fs::path& destination, const Observer& observer) const {

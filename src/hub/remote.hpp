@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/files.hpp"
 #include "hub/http.hpp"
@@ -23,6 +24,11 @@ struct RemoteFile {
   std::int64_t size = 0;
 };
 
+struct RemoteListing {
+  std::string commit;
+  std::vector<std::string> names;  ///< Sorted.
+};
+
 class Download;
 
 /// A repository on the hub. A refusal (unknown, private, gated) is bad input, and no answer a NetworkError.
@@ -31,6 +37,7 @@ class Remote {
   explicit Remote(RepoId id);
 
   RemoteFile look_up(const std::string& revision, const std::string& name, const Observer& observer) const;
+  RemoteListing list(const std::string& revision, const Observer& observer) const;
   /// `destination` appears only once all its bytes have come and have the hash. Until then they are kept
   /// beside it, and a later call goes on from there.
   void download(const RemoteFile& file, const fs::path& destination, const Observer& observer) const;

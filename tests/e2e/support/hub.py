@@ -1,6 +1,7 @@
 """Loopback servers that answer as the hub and its content network do."""
 
 import hashlib
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
@@ -72,13 +73,17 @@ class Hub:
         if path.startswith("/api/resolve-cache/"):
             _, _, _, commit, digest = path.split("/")
             return 200, {"ETag": f'"{digest}"', "X-Repo-Commit": commit}, self.blobs[digest]
-        repo, _, rest = path[1:].partition("/resolve/")
+        lists = path.startswith("/api/models/")
+        repo, _, rest = path[1:].removeprefix("api/models/").partition("/revision/" if lists else "/resolve/")
         revision, _, name = map(unquote, rest.partition("/"))
         if repo not in self.refs:
             return 401, {}, b""
         if revision not in self.refs[repo]:
             return 404, {"X-Error-Code": "RevisionNotFound"}, b""
         commit = self.refs[repo][revision]
+        if lists:
+            files = [{"rfilename": name} for name in self.commits[commit]]
+            return 200, {}, json.dumps({"id": repo, "sha": commit, "siblings": files}).encode()
         if name not in self.commits[commit]:
             return 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit}, b""
         content = self.commits[commit][name]
