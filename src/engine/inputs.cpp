@@ -10,20 +10,28 @@
 namespace lockstep {
 namespace {
 
-void open_tokenizers(Inputs& inputs) {
+Error unpaired(const std::string& first, const std::string& other, std::string_view reason) {
+  return bad_input(
+      "{} and {} have different tokenizers: {}. If they are one model in two forms, pass the --tokenizer "
+      "that both are to use. Otherwise evaluate each on its own.",
+      first, other, reason);
+}
+
+/// Losses need only the corpus's ids to agree, which tokenize_corpus() checks. A KL runs over every id.
+void open_tokenizers(Inputs& inputs, bool for_kl) {
   const ModelSource& first = inputs.models.front();
   const Tokenizer& tokenizer = inputs.tokenizer.emplace(first.read_tokenizer());
   for (const ModelSource& model : inputs.models) {
     if (model.tokenizer == first.tokenizer) continue;
     const Tokenizer other(model.read_tokenizer());
-    if (!other.is_akin_to(tokenizer)) {
-      throw bad_input(
-          "{} and {} have different tokenizers, so their windows cannot be paired. Evaluate each on its own.",
-          first.id, model.id);
-    }
     const auto is_known = [&](const auto& variant) { return variant.second.digest() == other.digest(); };
-    if (other.digest() != tokenizer.digest() && std::ranges::none_of(inputs.variants, is_known))
-      inputs.variants.emplace(model.id, other);
+    if (other.digest() == tokenizer.digest() || std::ranges::any_of(inputs.variants, is_known)) continue;
+    if (other.bos() != tokenizer.bos())
+      throw unpaired(first.id, model.id, "they do not put the same BOS before a text");
+    if (const auto id = for_kl ? tokenizer.first_conflict(other) : std::nullopt)
+      throw unpaired(first.id, model.id,
+                     fmt::format("the id {} is another token in each, so no KL can be taken", *id));
+    inputs.variants.emplace(model.id, other);
   }
 }
 
@@ -61,7 +69,7 @@ Inputs open_inputs(const std::vector<std::string>& models, const Config& config,
   }
   Inputs inputs{std::move(sources),
                 corpus ? std::move(*corpus) : fetch_wikitext2(config.split, allow_network, observer)};
-  if (options.needs_tokenizer) open_tokenizers(inputs);
+  if (options.needs_tokenizer) open_tokenizers(inputs, config.kl);
   return inputs;
 }
 
@@ -79,12 +87,9 @@ std::vector<std::int32_t> tokenize_corpus(Inputs& inputs, int threads) {
   auto own = ids.begin();
   for (const auto& [id, tokenizer] : inputs.variants) {
     if (*++own == ids.front()) continue;
-    throw bad_input(
-        "{} and {} have different tokenizers: only one has an added token that {} holds, near its token {}. "
-        "Pass "
-        "the --tokenizer that both are to use.",
-        inputs.models.front().id, id, inputs.corpus.name,
-        std::ranges::mismatch(*own, ids.front()).in1 - own->begin());
+    const auto place = std::ranges::mismatch(*own, ids.front()).in1 - own->begin();
+    throw unpaired(inputs.models.front().id, id,
+                   fmt::format("they give {} other ids from its token {} on", inputs.corpus.name, place));
   }
   return std::move(ids.front());
 }

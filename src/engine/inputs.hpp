@@ -18,15 +18,15 @@ struct Inputs {
   Corpus corpus;
   /// Token ids need none, so with them it is there only if --tokenizer names one.
   std::optional<Tokenizer> tokenizer;
-  /// Those of later models that have other added tokens than it, by the model's id.
+  /// Those of later models that differ from it, by the model's id.
   std::map<std::string, Tokenizer> variants;
 
   /// The token that the tokenizer puts before a text, if any.
   std::optional<std::int32_t> bos() const { return tokenizer ? tokenizer->bos() : std::nullopt; }
 };
 
-/// Opens the corpus and the models, in the order given. Models whose tokenizers differ by more than added
-/// tokens are refused.
+/// Opens the corpus and the models, in the order given. Refuses models whose tokenizers could be no pair on
+/// any corpus.
 Inputs open_inputs(const std::vector<std::string>& models, const Config& config, const fs::path& tokenizer,
                    bool allow_network, const Observer& observer);
 

@@ -65,7 +65,18 @@ struct Tokenizer::Pipeline {
   tokenizer::Seams seams;
   std::optional<std::int32_t> bos;
   std::string digest;
-  std::string digest_before_added;
+
+  struct Token {
+    std::string_view text;
+    bool is_added;
+  };
+
+  std::map<std::int32_t, Token> tokens() const {
+    std::map<std::int32_t, Token> by_id;
+    for (const auto& [content, id] : added.ids) by_id.emplace(id, Token{content, true});
+    for (const auto& [token, id] : model.vocabulary()) by_id.emplace(id, Token{token, false});
+    return by_id;
+  }
 };
 
 Tokenizer::Tokenizer(const Field& document) {
@@ -83,13 +94,12 @@ Tokenizer::Tokenizer(const Field& document) {
   const tokenizer::Normalizer normalizer(document, form);
   tokenizer::PreTokenizer pre_tokenizer(document, normalizer, form);
   tokenizer::Bpe model(model_field, form);
-  const std::string digest_before_added = form.digest();
   tokenizer::AddedTokens added = tokenizer::read_added_tokens(document, normalizer, model, form);
   const std::optional<std::int32_t> bos = tokenizer::read_bos(document, form);
 
   pipeline_ = std::make_shared<const Pipeline>(
       Pipeline{normalizer, std::move(pre_tokenizer), std::move(model), std::move(added),
-               tokenizer::Seams(form, normalizer), bos, form.digest(), digest_before_added});
+               tokenizer::Seams(form, normalizer), bos, form.digest()});
 }
 
 std::vector<std::int32_t> Tokenizer::encode(std::string_view text, bool continued) const {
@@ -143,8 +153,14 @@ std::map<std::int32_t, std::string> Tokenizer::spellings(std::span<const std::in
 
 const std::string& Tokenizer::digest() const { return pipeline_->digest; }
 
-bool Tokenizer::is_akin_to(const Tokenizer& other) const {
-  return pipeline_->digest_before_added == other.pipeline_->digest_before_added && bos() == other.bos();
+std::optional<std::int32_t> Tokenizer::first_conflict(const Tokenizer& other) const {
+  const auto theirs = other.pipeline_->tokens();
+  for (const auto& [id, token] : pipeline_->tokens()) {
+    const auto found = theirs.find(id);
+    if (found == theirs.end() || (token.is_added && found->second.is_added)) continue;
+    if (token.text != found->second.text) return id;
+  }
+  return std::nullopt;
 }
 
 }  // namespace lockstep

@@ -39,8 +39,9 @@ class Tokenizer {
 
   /// SHA-256 of all that decides the ids, in the canonical form of docs/tokenizers.md.
   const std::string& digest() const;
-  /// Whether the two differ in nothing but their added tokens, as after a fine-tune that adds some.
-  bool is_akin_to(const Tokenizer& other) const;
+  /// The lowest id that the two give to different tokens, if any. Two added tokens do not count, since a
+  /// fine-tune may rename one that was held in reserve.
+  std::optional<std::int32_t> first_conflict(const Tokenizer& other) const;
 
  private:
   struct Pipeline;

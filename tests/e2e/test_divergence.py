@@ -207,7 +207,7 @@ def test_a_subject_with_added_tokens_is_a_pair_unless_the_corpus_has_them(kl, ti
         result = kl(subject=tuned, numerics="exact", status=status)
         if status == 0:
             assert result.divergence["kl_max"] == 0 and "over the first 300" in result.stderr
-    assert "added token" in result.stderr and "--tokenizer" in result.stderr
+    assert "other ids" in result.stderr and "--tokenizer" in result.stderr
 
 
 @pytest.mark.parametrize("numerics", NUMERICS)
