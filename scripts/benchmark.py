@@ -5,7 +5,7 @@ rows:
   fp32, tf32, bf16  transformers with SDPA attention, in inference mode and with no KV cache. fp32 has TF32
                     off, and is the base of the ratios. tf32 needs CUDA.
   llama.cpp         llama-perplexity on an F32 GGUF file, for GPT-2 models on the CPU. It must be on the
-                    PATH, and requirements/benchmark.txt installed.
+                    PATH.
   native, exact     Lockstep at its default batch size. It draws the windows, so one of the two must run.
 
 Lockstep scores every window, and its time includes its first batch. A peer is warmed up and then timed on the

@@ -5,7 +5,7 @@ rows:
   bf16           transformers with both models in memory, in bfloat16 with SDPA attention, and the KL in
                  float32 over slices of the logits. It is warmed up, and its best batch size is shown.
   llama.cpp      llama-perplexity's two passes on F32 GGUF files, for GPT-2 models on the CPU. It must be on
-                 the PATH, and requirements/benchmark.txt installed. It scores the second half of a window.
+                 the PATH. It scores the second half of a window.
   native, exact  Lockstep with --kl, and the same pair without it. exact always runs: it draws the windows,
                  and the others' KLs are set against its KL of the same tokens.
 

@@ -28,7 +28,7 @@ main_job() {
 venv/bin/pip install --quiet ./checkout
 main_job pip venv/bin/lockstep
 venv/bin/pip uninstall --quiet --yes lockstep
-venv/bin/pip install --quiet --no-cache-dir scikit-build-core
+venv/bin/pip install --quiet --no-cache-dir scikit-build-core gguf
 venv/bin/pip install --quiet --no-cache-dir --no-build-isolation "git+file://$work/checkout"
 main_job git venv/bin/lockstep
 

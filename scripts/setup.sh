@@ -92,13 +92,14 @@ install_actionlint() {
   micromamba create --quiet --yes --prefix "$PWD/.tools" --channel conda-forge actionlint shellcheck
 }
 
-# satisfies PYTHON GROUP: whether it has each package of requirements/GROUP.txt, at that version or a later one.
+# satisfies PYTHON GROUP [EXCEPT]: whether it has each package of requirements/GROUP.txt, at that version or a
+# later one.
 satisfies() {
-  "$1" - "requirements/$2.txt" <<'END' 2>/dev/null
+  "$1" - "requirements/$2.txt" "${3-}" <<'END' 2>/dev/null
 import importlib.metadata, re, sys
 numbers = lambda version: [int(part) for part in re.findall(r"\d+", version)]
 for name, least in re.findall(r"(\S+)[=>]=(\S+)", open(sys.argv[1]).read()):
-    if numbers(importlib.metadata.version(name)) < numbers(least):
+    if name != sys.argv[2] and numbers(importlib.metadata.version(name)) < numbers(least):
         sys.exit(1)
 END
 }
@@ -110,7 +111,7 @@ make_venv() {
   say "Making .venv"
   install_venv
   python3 -m venv .venv
-  if satisfies python3 build; then
+  if satisfies python3 build gguf; then
     python3 -c 'import site; print(*site.getsitepackages(), site.getusersitepackages(), sep="\n")' \
       >"$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/own-packages.pth"
   fi

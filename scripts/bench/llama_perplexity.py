@@ -29,7 +29,7 @@ def reason_to_skip(device: str, models: list[Path]) -> str | None:
     if not shutil.which(PROGRAM):
         return "It is not on the PATH. conda-forge's llama.cpp has it."
     if not importlib.util.find_spec("gguf"):
-        return "Its model file needs the gguf package: pip install -r requirements/benchmark.txt"
+        return "Its model file needs the gguf package: pip install -r requirements/build.txt"
     if any(json.loads((model / "config.json").read_text()).get("model_type") != "gpt2" for model in models):
         return "The benchmark writes GGUF files for GPT-2 models only."
     return None

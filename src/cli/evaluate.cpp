@@ -20,7 +20,8 @@ void add_flags(CLI::App& command, EvaluateOptions& o) {
   set_flag_defaults(command);
 
   command.option_defaults()->group("Models");
-  command.add_option("--baseline", o.baseline, "A hub id, a Hugging Face folder or a TorchScript file")
+  command
+      .add_option("--baseline", o.baseline, "A hub id, a Hugging Face folder, a GGUF or a TorchScript file")
       ->required()
       ->type_name("MODEL");
   command.add_option("--subject", o.subject, "The model to compare with the baseline")

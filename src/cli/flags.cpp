@@ -45,7 +45,7 @@ void add_network_flag(CLI::App& command, ExecutionOptions& options) {
 }
 
 void add_tokenizer_flag(CLI::App& command, std::filesystem::path& tokenizer) {
-  add_path(command, "--tokenizer", tokenizer, "A tokenizer.json, in place of the model's own");
+  add_path(command, "--tokenizer", tokenizer, "A tokenizer.json or a GGUF, in place of the model's own");
 }
 
 void add_data_flags(CLI::App& command, DataOptions& options) {

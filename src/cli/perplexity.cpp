@@ -16,7 +16,7 @@ namespace {
 
 void add_flags(CLI::App& command, PerplexityOptions& o) {
   set_flag_defaults(command);
-  command.add_option("MODEL", o.model, "A hub id, a Hugging Face folder or a TorchScript file")
+  command.add_option("MODEL", o.model, "A hub id, a Hugging Face folder, a GGUF or a TorchScript file")
       ->required()
       ->multi_option_policy(CLI::MultiOptionPolicy::Throw)
       ->type_name("");

@@ -4,7 +4,7 @@ namespace lockstep::cli {
 namespace {
 
 void add_model(CLI::App& command, std::string& model, ExecutionOptions& execution) {
-  command.add_option("MODEL", model, "A hub id, a Hugging Face folder or a TorchScript file")
+  command.add_option("MODEL", model, "A hub id, a Hugging Face folder, a GGUF or a TorchScript file")
       ->required()
       ->type_name("");
   add_network_flag(command, execution);

@@ -16,7 +16,8 @@ Action define_sweep(CLI::App& command) {
   command.footer(
       "Example:\n  lockstep sweep ./base ./int8 ./int4 --data corpus.txt --numerics exact --max-kl 0.05");
   command
-      .add_option("BASELINE", o.evaluation.baseline, "A hub id, a Hugging Face folder or a TorchScript file")
+      .add_option("BASELINE", o.evaluation.baseline,
+                  "A hub id, a Hugging Face folder, a GGUF or a TorchScript file")
       ->required()
       ->type_name("");
   command.add_option("SUBJECT", o.subjects, "The models to compare with the baseline")

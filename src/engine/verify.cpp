@@ -97,7 +97,7 @@ class Reviewer {
                                    observer_));
     }
     if (!tokenizer.empty()) {
-      tokenizer_.emplace(read_json(tokenizer_file(tokenizer)));
+      tokenizer_.emplace(read_tokenizer_file(tokenizer_file(tokenizer)));
     } else if (from_model) {
       if (models_.empty())
         throw bad_input("--data needs a tokenizer. Pass --tokenizer, or a model as --baseline.");

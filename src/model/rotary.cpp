@@ -84,6 +84,13 @@ std::vector<double> inverse_frequencies(const Field& config, std::int64_t head_w
     if (scaling == "llama3") frequency = llama3_frequency(frequency, *rope, config);
     frequencies.push_back(frequency);
   }
+  // Not a key of transformers: it is for formats that keep a scaling only as its outcome.
+  if (const auto list = config.find("rope_divisors")) {
+    const std::vector<Field> divisors = list->items();
+    if (divisors.size() != frequencies.size()) throw list->error("must have one number for each frequency");
+    for (size_t i = 0; i < divisors.size(); ++i)
+      frequencies[i] = static_cast<float>(frequencies[i]) / static_cast<float>(positive(divisors[i]));
+  }
   return frequencies;
 }
 

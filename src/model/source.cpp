@@ -9,7 +9,10 @@
 #include "core/names.hpp"
 #include "hub/hub.hpp"
 #include "model/archive.hpp"
+#include "model/gguf_files.hpp"
 #include "model/settings.hpp"
+#include "weights/gguf/model.hpp"
+#include "weights/gguf/vocabulary.hpp"
 #include "weights/rounding.hpp"
 
 namespace lockstep {
@@ -110,6 +113,14 @@ void open_file(ModelSource& source, bool needs_tokenizer) {
   source.tokenizer = source.id;
 }
 
+void describe_blueprint(ModelSource& source, const Field& config, int threads) {
+  const Blueprint& blueprint = source.blueprint.value();
+  source.weights_digest = blueprint_digest(blueprint, threads);
+  source.vocab_size = blueprint.vocab_size;
+  source.max_positions = blueprint.max_positions;
+  source.start_token = start_token(config);
+}
+
 void open_folder(ModelSource& source, const SourceOptions& options, const Observer& observer) {
   ModelFiles files(source.id, options.allow_network, observer);
   const Field config = read_json(files.file("config.json", "Give the folder that save_pretrained() wrote."));
@@ -124,24 +135,39 @@ void open_folder(ModelSource& source, const SourceOptions& options, const Observ
   }
   Checkpoint checkpoint(std::move(weights), source.id);
   source.blueprint = architecture(config, checkpoint);
-  source.weights_digest = blueprint_digest(*source.blueprint, options.threads);
   source.revision = files.revision();
-  source.vocab_size = source.blueprint->vocab_size;
-  source.max_positions = source.blueprint->max_positions;
-  source.start_token = start_token(config);
+  describe_blueprint(source, config, options.threads);
+}
+
+void open_gguf(ModelSource& source, const GgufFiles& found, const SourceOptions& options) {
+  auto [config, weights] = gguf::translate(found.container);
+  source.files = found.container.files;
+  source.revision = found.revision;
+  if (options.needs_tokenizer && source.tokenizer.empty()) source.tokenizer = source.files.front()->path();
+  Checkpoint checkpoint(std::move(weights), source.id);
+  source.blueprint = find_architecture(config)(config, checkpoint);
+  describe_blueprint(source, config, options.threads);
 }
 
 }  // namespace
 
+Field read_tokenizer_file(const fs::path& path) {
+  if (!gguf::is_gguf(path)) return read_json(path);
+  return gguf::tokenizer_document(gguf::read_file_alone(path).metadata, path.string());
+}
+
 Field ModelSource::read_tokenizer() const {
-  return !blueprint && tokenizer == id ? extra_json(*files.front(), "tokenizer.json") : read_json(tokenizer);
+  return !blueprint && tokenizer == id ? extra_json(*files.front(), "tokenizer.json")
+                                       : read_tokenizer_file(tokenizer);
 }
 
 fs::path tokenizer_file(const fs::path& path) { return is_folder(path) ? path / "tokenizer.json" : path; }
 
 ModelSource open_model(const std::string& id, const SourceOptions& options, const Observer& observer) {
   ModelSource source{.id = id, .tokenizer = tokenizer_file(options.tokenizer)};
-  if (is_file(id)) {
+  if (const auto found = find_gguf(id, options.allow_network, observer)) {
+    open_gguf(source, *found, options);
+  } else if (is_file(id)) {
     open_file(source, options.needs_tokenizer);
   } else {
     open_folder(source, options, observer);

@@ -16,10 +16,10 @@ struct ModelSource {
   std::string id;        ///< As the user gave it.
   std::string revision;  ///< The hub commit, or empty.
   std::string weights_digest;
-  /// A tokenizer.json, or the TorchScript file itself if it carries one.
+  /// A tokenizer.json, a GGUF, or the TorchScript file itself if it carries one.
   fs::path tokenizer;
   std::optional<Blueprint> blueprint;  ///< Absent for a TorchScript file, whose path is `id`.
-  /// What `weights_digest` was taken from: the TorchScript file, or each safetensors file.
+  /// What `weights_digest` was taken from: the TorchScript file, or each file of weights.
   std::vector<std::shared_ptr<const MappedFile>> files;
 
   // A TorchScript file has these only if scripts/export_torchscript.py wrote it.
@@ -47,7 +47,11 @@ struct SourceOptions {
 /// The path itself, or tokenizer.json in that folder.
 fs::path tokenizer_file(const fs::path& path);
 
-/// Finds a TorchScript file, a Hugging Face folder or a hub model. A local path comes before a hub id.
+/// A tokenizer.json, or the tokenizer of a GGUF in that form.
+Field read_tokenizer_file(const fs::path& path);
+
+/// Finds a GGUF, a TorchScript file, a Hugging Face folder or a hub model. A local path comes before a hub
+/// id.
 ModelSource open_model(const std::string& id, const SourceOptions& options, const Observer& observer);
 
 /// The model whose weights are those of `source` after rounding, with a digest of its own.

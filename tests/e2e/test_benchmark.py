@@ -73,7 +73,6 @@ def test_the_digest_is_that_of_an_evaluation(results, evaluate):
 
 @pytest.mark.skipif(not shutil.which("llama-perplexity"), reason="needs llama-perplexity on the PATH")
 def test_llama_perplexity_scores_half_of_the_same_windows(bench, tmp_path):
-    pytest.importorskip("gguf")
     flags = ["--rows", "llama.cpp,native", "--batches", 1, "--seconds", 600, "--json", tmp_path / "out.json"]
     process = bench("--seeded", "tiny-gpt2", *flags)
     assert process.returncode == 0, process.stdout + process.stderr

@@ -212,7 +212,6 @@ def test_too_little_text_is_explained(perplexity, lockstep, tiny_model, tmp_path
 def test_llama_perplexity_itself_agrees(perplexity, hub_model, tmp_path):
     import tokenizers
 
-    pytest.importorskip("gguf")
     if not shutil.which("llama-perplexity"):
         pytest.skip("needs llama-perplexity on the PATH")
     model = hub_model("distilbert/distilgpt2")

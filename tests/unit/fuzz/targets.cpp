@@ -15,6 +15,7 @@
 #include "engine/journal.hpp"
 #include "evidence/audit.hpp"
 #include "evidence/checksums.hpp"
+#include "gguf_target.hpp"
 #include "pages/evaluation.hpp"
 #include "support/files.hpp"
 #include "tokenizer/encoder.hpp"
@@ -166,6 +167,7 @@ std::map<std::string, FuzzTarget> make_targets() {
       {"safetensors",
        {{encode_safetensors({{"a", {"I32", {1, 2}, array.bytes}}, {"b", {"U8", {0}, ""}}})},
         [](std::string_view bytes) { encode_safetensors(read_safetensors(scratch("tensors", bytes))); }}},
+      {"gguf", {gguf_seeds(), [](std::string_view bytes) { open_whole_gguf(scratch("model.gguf", bytes)); }}},
       {"tokenizer", {tokenizer_seeds(), parse_tokenizer}},
       {"preset",
        {{read_file(project("presets/causal_lm/wikitext2_512.yaml")),

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "weights/gguf/container.hpp"
+#include "weights/weight.hpp"
+
+/// A GGUF's tensors as weights, and the ways to undo what llama.cpp's converter does to their order.
+namespace lockstep::gguf {
+
+Weight as_stored(const Tensor& tensor);
+
+/// The rows of a matrix, or the values of a vector, as an array of [any, first, second, run].
+struct RowAxes {
+  std::int64_t first;
+  std::int64_t second;
+  std::int64_t run = 1;
+};
+
+/// The weight whose rows are those, as [any, second, first, run]. The axes must divide the first dimension.
+Weight with_axes_swapped(const Tensor& tensor, RowAxes axes);
+
+/// Of a matrix.
+Weight transposed(const Tensor& tensor);
+
+}  // namespace lockstep::gguf
