@@ -42,6 +42,8 @@ struct ExecutionOptions {
   bool allow_tf32 = false;
   /// In bytes. A model that needs more runs a layer at a time. By default, most of what the device has.
   std::optional<std::int64_t> device_memory;
+  /// The base of each model that is an adapter, in place of the one that its config names.
+  std::string adapter_base;
 };
 
 }  // namespace lockstep

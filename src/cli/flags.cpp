@@ -70,6 +70,10 @@ void add_processor_flags(CLI::App& command, ExecutionOptions& options) {
 void add_device_flags(CLI::App& command, ExecutionOptions& options) {
   command.option_defaults()->group("Execution");
   add_network_flag(command, options);
+  command
+      .add_option("--adapter-base", options.adapter_base,
+                  "An adapter's base, in place of the one that it names")
+      ->type_name("MODEL");
   add_processor_flags(command, options);
   add_integer(command, "--batch-size", options.batch_size,
               "Windows scored at once; the default suits the device");

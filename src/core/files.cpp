@@ -106,6 +106,9 @@ MappedFile::~MappedFile() {
 }
 
 void MappedFile::release(std::string_view part) const {
+  // A tensor's bytes may be a reordered copy of the file's, and that memory would come back as zeros.
+  if (std::less()(part.data(), bytes_.data()) || !std::less()(part.data(), bytes_.data() + bytes_.size()))
+    return;
   const size_t into_page = (part.data() - bytes_.data()) % sysconf(_SC_PAGESIZE);
   madvise(const_cast<char*>(part.data() - into_page), part.size() + into_page, MADV_DONTNEED);
 }

@@ -36,8 +36,8 @@ ChosenWindow read_windows(const BisectOptions& options, const Observer& observer
     const Config config = resolve_config(
         PerplexityOptions{.data = options.data, .seq_len = options.seq_len, .execution = options.execution},
         observer);
-    Inputs inputs = open_inputs(options.subjects, config, options.data.tokenizer,
-                                options.execution.allow_network, observer);
+    Inputs inputs =
+        open_inputs(options.subjects, config, options.data.tokenizer, options.execution, observer);
     const std::int64_t length = options.seq_len.value_or(
         std::min(config.seq_len, inputs.models.front().max_positions.value_or(config.seq_len)));
     windows.plan.rules = {.seq_len = length, .stride = length - (inputs.bos() ? 1 : 0), .bos = inputs.bos()};
@@ -70,10 +70,13 @@ Run record(const std::string& id, const ExecutionOptions& execution, const Bisec
            const ChosenWindow& windows, const Observer& observer) {
   const int threads = resolve_threads(execution);
   Runner runner(execution, threads, windows.seed, observer);
-  const ModelSource source = with_rounding(
-      open_model(id, {.allow_network = execution.allow_network, .threads = threads, .needs_tokenizer = false},
-                 observer),
-      options.rounding, windows.seed);
+  const ModelSource source = with_rounding(open_model(id,
+                                                      {.allow_network = execution.allow_network,
+                                                       .threads = threads,
+                                                       .needs_tokenizer = false,
+                                                       .adapter_base = execution.adapter_base},
+                                                      observer),
+                                           options.rounding, windows.seed);
   const WindowPlan& plan = windows.plan;
   const ModelRun model{source, execution.dtype};
   runner.fit(plan, {model});

@@ -52,7 +52,8 @@ std::vector<std::vector<std::int32_t>> encode_corpus(Corpus& corpus, const std::
 }  // namespace
 
 Inputs open_inputs(const std::vector<std::string>& models, const Config& config, const fs::path& tokenizer,
-                   bool allow_network, const Observer& observer) {
+                   const ExecutionOptions& execution, const Observer& observer) {
+  const bool allow_network = execution.allow_network;
   // The user's corpus decides whether a tokenizer is needed. WikiText is text, and can wait for the models.
   std::optional<Corpus> corpus;
   if (!config.corpus.empty())
@@ -61,7 +62,8 @@ Inputs open_inputs(const std::vector<std::string>& models, const Config& config,
   const SourceOptions options{.tokenizer = tokenizer,
                               .allow_network = allow_network,
                               .threads = config.threads,
-                              .needs_tokenizer = !(corpus && corpus->holds_ids()) || !tokenizer.empty()};
+                              .needs_tokenizer = !(corpus && corpus->holds_ids()) || !tokenizer.empty(),
+                              .adapter_base = execution.adapter_base};
   std::vector<ModelSource> sources;
   for (const std::string& id : models) {
     const bool is_open = !sources.empty() && sources.back().id == id;

@@ -28,7 +28,7 @@ struct Inputs {
 /// Opens the corpus and the models, in the order given. Refuses models whose tokenizers could be no pair on
 /// any corpus.
 Inputs open_inputs(const std::vector<std::string>& models, const Config& config, const fs::path& tokenizer,
-                   bool allow_network, const Observer& observer);
+                   const ExecutionOptions& execution, const Observer& observer);
 
 /// Reads the corpus as the one stream that `evaluate` cuts. Text needs a tokenizer.
 std::vector<std::int32_t> tokenize_corpus(Corpus& corpus, const std::optional<Tokenizer>& tokenizer,

@@ -93,7 +93,8 @@ class Reviewer {
       models_.push_back(open_model(id,
                                    {.allow_network = options_.execution.allow_network,
                                     .threads = config_.threads,
-                                    .needs_tokenizer = from_model},
+                                    .needs_tokenizer = from_model,
+                                    .adapter_base = options_.execution.adapter_base},
                                    observer_));
     }
     if (!tokenizer.empty()) {

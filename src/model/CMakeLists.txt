@@ -1,6 +1,6 @@
 lockstep_library(model
-  SOURCES archive.cpp blueprint.cpp footprint.cpp gguf_files.cpp gpt2.cpp graph.cpp llama.cpp logits.cpp model.cpp
-          neox.cpp parts.cpp placement.cpp program.cpp rotary.cpp settings.cpp source.cpp stage.cpp stream.cpp taps.cpp
-          torch_errors.cpp trace_guard.cpp
+  SOURCES adapter_source.cpp archive.cpp blueprint.cpp footprint.cpp gguf_files.cpp gpt2.cpp graph.cpp llama.cpp
+          logits.cpp model.cpp model_files.cpp neox.cpp parts.cpp placement.cpp program.cpp rotary.cpp settings.cpp
+          source.cpp stage.cpp state_dict.cpp stream.cpp taps.cpp torch_errors.cpp trace_guard.cpp
   PUBLIC lockstep_core lockstep_runtime lockstep_weights
   PRIVATE deps::torch lockstep_gguf lockstep_hub lockstep_lowering)

@@ -23,7 +23,8 @@ struct Blueprint {
   std::map<std::string, std::vector<Weight>> layer_weights;
   std::int64_t vocab_size = 0;
   std::int64_t max_positions = 0;
-  std::string limit;  ///< What sets max_positions, unless it is the model's positions.
+  std::string limit;          ///< What sets max_positions, unless it is the model's positions.
+  bool inputs_first = false;  ///< Whether its layers' matrices are [inputs, outputs], as GPT-2's are.
 };
 
 /// Replaces each weight with what `change` makes of it. Those that were one stay one.
@@ -36,6 +37,7 @@ double bits_per_weight(const Blueprint& blueprint);
 std::string blueprint_digest(const Blueprint& blueprint, int threads);
 
 /// The built-in architectures. Each reads transformers' config.json, and refuses what it does not implement.
+using Architecture = Blueprint (*)(const Field& config, Checkpoint& checkpoint);
 Blueprint gpt2_blueprint(const Field& config, Checkpoint& checkpoint);
 Blueprint llama_blueprint(const Field& config, Checkpoint& checkpoint);
 Blueprint neox_blueprint(const Field& config, Checkpoint& checkpoint);

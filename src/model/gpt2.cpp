@@ -22,8 +22,11 @@ Blueprint gpt2_blueprint(const Field& config, Checkpoint& checkpoint) {
     throw config.error(fmt::format("has {} heads, which do not divide n_embd, {}", heads, width));
   const std::int64_t head_width = width / heads;
 
-  Blueprint model{
-      .architecture = "gpt2", .parts = {"activation"}, .vocab_size = vocab, .max_positions = positions};
+  Blueprint model{.architecture = "gpt2",
+                  .parts = {"activation"},
+                  .vocab_size = vocab,
+                  .max_positions = positions,
+                  .inputs_first = true};
   // reorder_and_upcast_attn asks for attention's sums in float32, where they are in any case.
   model.settings = {
       {"activation", config_activation(config, "activation_function", "gelu_tanh")},

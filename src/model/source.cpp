@@ -7,7 +7,7 @@
 
 #include "core/digest.hpp"
 #include "core/names.hpp"
-#include "hub/hub.hpp"
+#include "model/adapter_source.hpp"
 #include "model/archive.hpp"
 #include "model/gguf_files.hpp"
 #include "model/settings.hpp"
@@ -17,59 +17,6 @@
 
 namespace lockstep {
 namespace {
-
-/// The files of a Hugging Face model, in a folder or on the hub.
-class ModelFiles {
- public:
-  ModelFiles(const std::string& id, bool allow_network, const Observer& observer) : id_(id) {
-    if (is_folder(id)) return;
-    if (!is_hub_id(id)) throw bad_input("There is no file or folder {}, and it is not a hub id.", id);
-    hub_.emplace(id, RepoKind::model, allow_network, observer);
-  }
-
-  std::optional<fs::path> find(const std::string& name) {
-    if (hub_) return hub_->find(name);
-    const fs::path path = fs::path(id_) / name;
-    return is_there(path) ? std::optional(path) : std::nullopt;
-  }
-
-  fs::path file(const std::string& name, std::string_view advice) {
-    if (hub_) return hub_->file(name);
-    if (auto path = find(name)) return *path;
-    throw bad_input("{} has no {}. {}", id_, name, advice);
-  }
-
-  std::string revision() { return hub_ ? hub_->commit() : ""; }
-
- private:
-  std::string id_;
-  std::optional<HubRepo> hub_;
-};
-
-StoredTensors read_shards(ModelFiles& files, const Field& index) {
-  std::map<std::string, StoredTensors> shards;
-  StoredTensors tensors;
-  for (const auto& [name, field] : index["weight_map"].members()) {
-    const std::string shard = field.string();
-    if (fs::path(shard).filename() != shard) throw field.error("must name a file beside the index");
-    if (!shards.contains(shard))
-      shards[shard] = read_safetensors(files.file(shard, "Its index lists that shard."));
-    if (!shards[shard].contains(name)) throw field.error(fmt::format("is {}, which does not hold it", shard));
-    tensors[name] = shards[shard][name];
-  }
-  return tensors;
-}
-
-StoredTensors read_weights(ModelFiles& files) {
-  const std::string single = "model.safetensors";
-  if (!files.find(single)) {
-    if (const auto index = files.find(single + ".index.json")) return read_shards(files, read_json(*index));
-  }
-  return read_safetensors(
-      files.file(single, "Weights must be safetensors, as save_pretrained() writes them."));
-}
-
-using Architecture = Blueprint (*)(const Field&, Checkpoint&);
 
 Architecture find_architecture(const Field& config) {
   static const std::map<std::string, Architecture> built_in = {
@@ -113,40 +60,70 @@ void open_file(ModelSource& source, bool needs_tokenizer) {
   source.tokenizer = source.id;
 }
 
-void describe_blueprint(ModelSource& source, const Field& config, int threads) {
-  const Blueprint& blueprint = source.blueprint.value();
-  source.weights_digest = blueprint_digest(blueprint, threads);
-  source.vocab_size = blueprint.vocab_size;
-  source.max_positions = blueprint.max_positions;
-  source.start_token = start_token(config);
+StoredModel read_gguf(ModelSource& source, const GgufFiles& found, const SourceOptions& options) {
+  auto [config, weights] = gguf::translate(found.container);
+  source.files = found.container.files;
+  if (options.needs_tokenizer && source.tokenizer.empty()) source.tokenizer = source.files.front()->path();
+  return {config, std::move(weights)};
 }
 
-void open_folder(ModelSource& source, const SourceOptions& options, const Observer& observer) {
-  ModelFiles files(source.id, options.allow_network, observer);
+/// What is cheap to refuse comes first, since the weights may have to be downloaded.
+StoredModel read_folder(ModelSource& source, ModelFiles& files, const SourceOptions& options) {
   const Field config = read_json(files.file("config.json", "Give the folder that save_pretrained() wrote."));
-  const Architecture architecture = find_architecture(config);
+  find_architecture(config);
   if (options.needs_tokenizer && source.tokenizer.empty()) {
     source.tokenizer = files.file("tokenizer.json", "Pass --tokenizer, or token ids as the --data.");
   }
   Weights weights;
-  for (const auto& [name, tensor] : read_weights(files)) {
-    if (std::ranges::count(source.files, tensor.file) == 0) source.files.push_back(tensor.file);
-    weights.emplace(name, tensor);
-  }
-  Checkpoint checkpoint(std::move(weights), source.id);
-  source.blueprint = architecture(config, checkpoint);
-  source.revision = files.revision();
-  describe_blueprint(source, config, options.threads);
+  for (const auto& [name, tensor] : read_weights(files)) weights.emplace(name, tensor);
+  return {config, std::move(weights)};
 }
 
-void open_gguf(ModelSource& source, const GgufFiles& found, const SourceOptions& options) {
-  auto [config, weights] = gguf::translate(found.container);
-  source.files = found.container.files;
-  source.revision = found.revision;
-  if (options.needs_tokenizer && source.tokenizer.empty()) source.tokenizer = source.files.front()->path();
-  Checkpoint checkpoint(std::move(weights), source.id);
-  source.blueprint = find_architecture(config)(config, checkpoint);
-  describe_blueprint(source, config, options.threads);
+/// Whoever made an adapter chose the name of its base, so that is only ever read as data.
+StoredModel read_base(ModelSource& source, const std::string& id, const SourceOptions& options,
+                      const Observer& observer) {
+  if (const auto found = find_gguf(id, options.allow_network, observer))
+    return read_gguf(source, *found, options);
+  if (is_file(id))
+    throw bad_input("The base of {} is the file {}. It must be a built-in model, never a program.", source.id,
+                    id);
+  ModelFiles files(id, options.allow_network, observer);
+  if (AdapterSource::find(files, observer))
+    throw bad_input("The base of {} is {}, which is an adapter too. Merge that one first.", source.id, id);
+  return read_folder(source, files, options);
+}
+
+StoredModel read_adapted(ModelSource& source, AdapterSource& adapter, const SourceOptions& options,
+                         const Observer& observer) {
+  const std::string base_id = options.adapter_base.empty() ? adapter.base() : options.adapter_base;
+  observer.note(fmt::format("{} is an adapter, and its base is {}.", source.id, base_id));
+  if (options.needs_tokenizer && source.tokenizer.empty()) source.tokenizer = adapter.tokenizer();
+  const StoredModel base = read_base(source, base_id, options, observer);
+  return adapter.apply(base, base_id, find_architecture(base.config));
+}
+
+void open_stored(ModelSource& source, StoredModel model, int threads) {
+  for (const auto& [name, weight] : model.weights) {
+    for (const StoredTensor& part : weight.parts()) {
+      if (part.file && std::ranges::count(source.files, part.file) == 0) source.files.push_back(part.file);
+    }
+  }
+  Checkpoint checkpoint(std::move(model.weights), source.id);
+  source.blueprint = find_architecture(model.config)(model.config, checkpoint);
+  source.weights_digest = blueprint_digest(*source.blueprint, threads);
+  source.vocab_size = source.blueprint->vocab_size;
+  source.max_positions = source.blueprint->max_positions;
+  source.start_token = start_token(model.config);
+}
+
+void open_folder(ModelSource& source, const SourceOptions& options, const Observer& observer) {
+  ModelFiles files(source.id, options.allow_network, observer);
+  std::optional<AdapterSource> adapter = AdapterSource::find(files, observer);
+  open_stored(
+      source,
+      adapter ? read_adapted(source, *adapter, options, observer) : read_folder(source, files, options),
+      options.threads);
+  source.revision = files.revision();
 }
 
 }  // namespace
@@ -166,7 +143,8 @@ fs::path tokenizer_file(const fs::path& path) { return is_folder(path) ? path / 
 ModelSource open_model(const std::string& id, const SourceOptions& options, const Observer& observer) {
   ModelSource source{.id = id, .tokenizer = tokenizer_file(options.tokenizer)};
   if (const auto found = find_gguf(id, options.allow_network, observer)) {
-    open_gguf(source, *found, options);
+    open_stored(source, read_gguf(source, *found, options), options.threads);
+    source.revision = found->revision;
   } else if (is_file(id)) {
     open_file(source, options.needs_tokenizer);
   } else {

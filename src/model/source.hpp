@@ -42,6 +42,7 @@ struct SourceOptions {
   bool allow_network = false;
   int threads = 1;
   bool needs_tokenizer = true;
+  std::string adapter_base;  ///< In place of the base that an adapter's config names.
 };
 
 /// The path itself, or tokenizer.json in that folder.
@@ -50,8 +51,8 @@ fs::path tokenizer_file(const fs::path& path);
 /// A tokenizer.json, or the tokenizer of a GGUF in that form.
 Field read_tokenizer_file(const fs::path& path);
 
-/// Finds a GGUF, a TorchScript file, a Hugging Face folder or a hub model. A local path comes before a hub
-/// id.
+/// Finds a GGUF, a TorchScript file, or a model or an adapter in a folder or on the hub. A local path comes
+/// first.
 ModelSource open_model(const std::string& id, const SourceOptions& options, const Observer& observer);
 
 /// The model whose weights are those of `source` after rounding, with a digest of its own.

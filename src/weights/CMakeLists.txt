@@ -1,2 +1,5 @@
-lockstep_library(weights SOURCES checkpoint.cpp rounding.cpp weight.cpp PUBLIC lockstep_core)
+lockstep_library(weights
+  SOURCES adapter.cpp adapter_config.cpp checkpoint.cpp lora.cpp pickle.cpp rounding.cpp strided.cpp weight.cpp
+  PUBLIC lockstep_core
+  PRIVATE lockstep_tokenizer)
 add_subdirectory(gguf)

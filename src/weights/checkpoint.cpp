@@ -21,6 +21,7 @@ void Checkpoint::strip_prefix(std::string_view prefix) {
     }
   }
   weights_ = std::move(stripped);
+  prefix_ += prefix;
 }
 
 Weight Checkpoint::take(const std::string& name, const Shape& shape) {

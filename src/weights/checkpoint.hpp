@@ -24,6 +24,7 @@ class Checkpoint {
 
   /// Removes `prefix` from the names that have it.
   void strip_prefix(std::string_view prefix);
+  const std::string& prefix() const { return prefix_; }
   bool has(const std::string& name) const { return weights_.contains(name); }
   Weight take(const std::string& name, const Shape& shape);
   /// One weight for each layer. `pattern` has "{}" in place of the layer's number.
@@ -37,6 +38,7 @@ class Checkpoint {
   Weights weights_;
   std::set<std::string> taken_;
   std::string model_;
+  std::string prefix_;
 };
 
 }  // namespace lockstep

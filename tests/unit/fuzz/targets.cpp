@@ -19,6 +19,9 @@
 #include "pages/evaluation.hpp"
 #include "support/files.hpp"
 #include "tokenizer/encoder.hpp"
+#include "weights/adapter.hpp"
+#include "weights/pickle.hpp"
+#include "weights/strided.hpp"
 
 namespace lockstep::test {
 namespace {
@@ -147,6 +150,65 @@ void parse_entry(std::string_view bytes) {
          "An entry is written as it was read, unless of format 1");
 }
 
+/// The config of an adapter whose tensors are given, on a base of one matrix and a tied embedding.
+FuzzTarget adapter_target() {
+  const auto parse = [](std::string_view bytes) {
+    static const std::vector<float> ones(6, 1);
+    const auto tensor = [](std::int64_t rows, std::int64_t width) {
+      return StoredTensor{"F32", {rows, width}, bytes_of(ones).substr(0, rows * width * sizeof(float))};
+    };
+    const Weight matrix(tensor(3, 2));
+    const Weights weights =
+        apply_adapter({{{"in.weight", matrix}, {"m.h.0.up.weight", matrix}, {"out.weight", matrix}},
+                       "in.weight",
+                       "out.weight",
+                       true},
+                      parse_adapter_config(bytes, "config"),
+                      {{"base_model.model.m.h.0.up.lora_A.weight", tensor(1, 2)},
+                       {"base_model.model.m.h.0.up.lora_B.weight", tensor(3, 1)},
+                       {"base_model.model.out.weight", tensor(3, 2)}},
+                      "adapter");
+    std::vector<float> values(ones.size());
+    for (const auto& [name, weight] : weights) weight.read(0, values);
+  };
+  return {
+      {R"({"peft_type": "LORA", "r": 2, "lora_alpha": 4, "rank_pattern": {"h.\\d+.up": 1}, "use_dora": false,
+            "alpha_pattern": {"^m.*": 0.5}, "target_modules": ["up"], "exclude_modules": ".*down",
+            "layers_to_transform": [0], "layers_pattern": "h", "modules_to_save": ["out"], "revision": null,
+            "init_lora_weights": "eva", "ensure_weight_tying": true, "task_type": "CAUSAL_LM"})"},
+      parse};
+}
+
+/// An OrderedDict with _metadata and one Parameter.
+FuzzTarget pickle_target() {
+  const std::string seed =
+      "\x80\2ccollections\nOrderedDict\nq\0)Rq\1(X\1\0\0\0wctorch._utils\n_rebuild_parameter\n"
+      "ctorch._utils\n_rebuild_tensor_v2\n((X\7\0\0\0storagectorch\nFloatStorage\nX\1\0\0\0kX\3\0\0\0cpu"
+      "\x8a\5\0\0\0\0\1tQK\0K\2M\0\1\x86J\0\1\0\0K\1\x86\x89h\0)RtR\x88h\0)R\x87Ru}X\1\0\0\0m}sb."s;
+  return {{seed}, [](std::string_view bytes) {
+            const std::string screened = screen_pickle(bytes, "pickle");
+            expect(screen_pickle(screened, "copy") == screened,
+                   "What has passed the screen passes it unchanged");
+          }};
+}
+
+/// An offset, and then an extent and a stride for each dimension.
+FuzzTarget strides_target() {
+  const auto parse = [](std::string_view bytes) {
+    const std::string storage(40, 'x');
+    const auto numbers = values_of<std::int64_t>(bytes);
+    StridedTensor view{{"F16", {}, storage}, 2, numbers.empty() ? 0 : numbers[0]};
+    for (size_t i = 2; i < numbers.size(); i += 2) {
+      view.storage.shape.push_back(numbers[i - 1]);
+      view.strides.push_back(numbers[i]);
+    }
+    std::int64_t allowance = 80;
+    expect(row_major(view, allowance, "tensor").bytes.find_first_not_of('x') == std::string::npos,
+           "Every value is from the storage");
+  };
+  return {{std::string(bytes_of(std::vector<std::int64_t>{2, 3, 1, 2, 3, 3, 6}))}, parse};
+}
+
 std::map<std::string, FuzzTarget> make_targets() {
   const Array array{element_type("int32"), {1, 2}, "\1\0\0\0\2\0\0\0"s};
   const std::string packed = "\x1f\x8b\x08\0\0\0\0\0\2\3\x4b\xe4\2\0\7\xa1\xea\xdd\2\0\0\0"s;  // "a\n"
@@ -168,6 +230,9 @@ std::map<std::string, FuzzTarget> make_targets() {
        {{encode_safetensors({{"a", {"I32", {1, 2}, array.bytes}}, {"b", {"U8", {0}, ""}}})},
         [](std::string_view bytes) { encode_safetensors(read_safetensors(scratch("tensors", bytes))); }}},
       {"gguf", {gguf_seeds(), [](std::string_view bytes) { open_whole_gguf(scratch("model.gguf", bytes)); }}},
+      {"adapter", adapter_target()},
+      {"pickle", pickle_target()},
+      {"strides", strides_target()},
       {"tokenizer", {tokenizer_seeds(), parse_tokenizer}},
       {"preset",
        {{read_file(project("presets/causal_lm/wikitext2_512.yaml")),
