@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, scan_cache_dir, try_to_load_from_cache
+from huggingface_hub.errors import EntryNotFoundError
 from support.hub import REPO, Handler, Hub, unchanged
 from support.program import SAMPLE
 
@@ -73,6 +74,8 @@ def test_a_download_is_the_model_and_fills_the_cache_as_huggingface_hub_does(
     theirs = tmp_path / "theirs"
     for name in FILES:
         hf_hub_download(REPO, name, endpoint=hub.server.url, cache_dir=theirs, token=False)
+    with pytest.raises(EntryNotFoundError):
+        hf_hub_download(REPO, "adapter_config.json", endpoint=hub.server.url, cache_dir=theirs, token=False)
     assert entries(cache / "models--acme--tiny") == entries(theirs / "models--acme--tiny")
     assert scan_cache_dir(cache).warnings == []
     assert fetch(allow_network=None, env={"HF_HUB_CACHE": theirs}).digests == run.digests
@@ -256,6 +259,8 @@ def test_a_mirror_that_ignores_the_commit_is_refused(fetch, hub):
 
 def test_a_mirror_with_weak_etags_and_no_redirects_or_sizes(fetch, evaluate, hub):
     def answer_directly(method, path, status, headers, body):
+        if status == 404:
+            return status, headers, body
         etag = headers["X-Linked-ETag"]
         headers = {"ETag": f"W/{etag}", "X-Repo-Commit": FIRST, "Content-Length": None}
         return 200, headers, hub.blobs[etag.strip('"')]
@@ -278,6 +283,11 @@ def test_the_cache_stands_in_for_a_hub_that_is_down(fetch, hub, tmp_path):
     expected = fetch().digests
     hub.server.tamper = lambda *_: (503, AT_ONCE, b"")
     assert f"Using the cached {REPO} at commit {FIRST}" in fetch().stderr
+    # Another tool's cache need not know that the model is no adapter.
+    mark = next(tmp_path.rglob("adapter_config.json"))
+    mark.unlink()
+    assert fetch().digests == expected
+    mark.touch()
     hub.server.stop()
     assert fetch().digests == expected
     assert hub.server.url in fetch(env={"HF_HUB_CACHE": tmp_path / "empty"}, status=3).stderr
