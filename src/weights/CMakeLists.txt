@@ -3,3 +3,4 @@ lockstep_library(weights
   PUBLIC lockstep_core
   PRIVATE lockstep_tokenizer)
 add_subdirectory(gguf)
+add_subdirectory(quantized)

@@ -64,6 +64,13 @@ void Checkpoint::expect_no_more(const std::vector<std::string_view>& ignored) co
     const std::string& name = entry.first;
     if (taken_.contains(name) || std::ranges::any_of(ignored, [&](auto end) { return name.ends_with(end); }))
       continue;
+    // GPTQ's writers give a bias of zeros to layers that have none. With it or without, the model is the
+    // same.
+    const StoredTensor* bias = name.ends_with(".bias") ? entry.second.plain() : nullptr;
+    const auto matrix = weights_.find(name.substr(0, name.rfind('.')) + ".weight");
+    if (bias != nullptr && matrix != weights_.end() && matrix->second.plain() == nullptr &&
+        bias->bytes.find_first_not_of('\0') == std::string_view::npos)
+      continue;
     throw bad_input(
         "{} holds the weight {}, which its config.json has no place for. Do the two belong together?", model_,
         name);

@@ -19,6 +19,8 @@ namespace {
 constexpr size_t kPieceBytes = size_t{1} << 24;
 /// A thread decodes about this many values at a time.
 constexpr std::int64_t kTaskValues = 1 << 18;
+/// And a multiple of this many rows, since a format that stores the transpose has as many in a cache line.
+constexpr std::int64_t kTaskRows = 128;
 
 template <typename Stored, typename Widen>
 Weight::Decoder decoder_of(const StoredTensor& tensor, Widen widen) {
@@ -58,7 +60,9 @@ std::int64_t Weight::rows() const {
   return std::reduce(shape().begin(), shape().end() - 1, std::int64_t{1}, std::multiplies());
 }
 
-std::int64_t Weight::task_rows() const { return std::max<std::int64_t>(kTaskValues / width(), 1); }
+std::int64_t Weight::task_rows() const {
+  return std::max<std::int64_t>(kTaskValues / width() / kTaskRows, 1) * kTaskRows;
+}
 
 void Weight::read(std::int64_t first_row, std::span<float> out, int threads) const {
   const std::int64_t count = std::ssize(out) / width();

@@ -21,6 +21,7 @@
 #include "tokenizer/encoder.hpp"
 #include "weights/adapter.hpp"
 #include "weights/pickle.hpp"
+#include "weights/quantized/quantized.hpp"
 #include "weights/strided.hpp"
 
 namespace lockstep::test {
@@ -135,6 +136,37 @@ FuzzTarget recording_target() {
   return {{read_file(seed)}, parse};
 }
 
+/// A seed is a folder's config.json, a NUL, and its model.safetensors. What is accepted must decode.
+FuzzTarget quantized_target() {
+  FuzzTarget target;
+  for (const char* name : {"awq", "bnb-nf4", "ct-actorder", "ct-fp8-block", "ct-int", "ct-nvfp4", "fp8",
+                           "gptq-4", "mlx-affine", "modelopt-nvfp4"}) {
+    const fs::path folder = project("tests/data/quantized") / name;
+    // Two small modules, so that most changes fall on settings and shapes, and not on codes.
+    StoredTensors tensors = read_safetensors(folder / "model.safetensors");
+    std::erase_if(tensors, [](const auto& entry) {
+      return entry.first.find("k_proj") == std::string::npos &&
+             entry.first.find("o_proj") == std::string::npos;
+    });
+    target.seeds.push_back(read_file(folder / "config.json") + '\0' + encode_safetensors(tensors));
+  }
+  target.parse = [](std::string_view bytes) {
+    const size_t end = bytes.find('\0');
+    if (end == std::string_view::npos) throw bad_input("It has no tensors.");
+    const FolderWeights folder =
+        read_folder_weights({"model", parse_json(bytes.substr(0, end), "config"),
+                             read_safetensors(scratch("quantized", bytes.substr(end + 1))),
+                             [](const std::string&) { return std::nullopt; },
+                             [](const std::string&) { return ModuleRole::linear; }});
+    for (const auto& [name, weight] : folder.weights) {
+      if (weight.plain() != nullptr) continue;
+      std::vector<float> values(weight.rows() * weight.width());
+      weight.read_all(values, 1);
+    }
+  };
+  return target;
+}
+
 /// Without its torn end.
 std::string released_journal() {
   const std::string bytes =
@@ -233,6 +265,7 @@ std::map<std::string, FuzzTarget> make_targets() {
       {"adapter", adapter_target()},
       {"pickle", pickle_target()},
       {"strides", strides_target()},
+      {"quantized", quantized_target()},
       {"tokenizer", {tokenizer_seeds(), parse_tokenizer}},
       {"preset",
        {{read_file(project("presets/causal_lm/wikitext2_512.yaml")),
