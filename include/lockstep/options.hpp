@@ -15,6 +15,9 @@ enum class Dtype { float32, float16, bfloat16, float64 };
 /// What a failed determinism proof does: `strict` ends the run, `off` lowers the level in the result.
 enum class Assurance { strict, off };
 
+/// What is done where a checkpoint also quantizes its activations, or its key and value cache.
+enum class Activations { emulate, ignore };
+
 /// Puts a model's weights on the multiples of 2^-bits.
 struct Rounding {
   enum class Mode { nearest, stochastic };
@@ -44,6 +47,7 @@ struct ExecutionOptions {
   std::optional<std::int64_t> device_memory;
   /// The base of each model that is an adapter, in place of the one that its config names.
   std::string adapter_base;
+  Activations activations = Activations::emulate;
 };
 
 }  // namespace lockstep

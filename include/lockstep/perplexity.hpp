@@ -66,7 +66,8 @@ struct PerplexityResult {
   std::int64_t batch_size = 0;
   std::string determinism;  ///< "strict", "tolerance" or "off".
 
-  int rank = 0;  ///< Rank 0 has the result, and the others have nothing else.
+  int rank = 0;             ///< Rank 0 has the result, and the others have nothing else.
+  std::string activations;  ///< "emulated" or "ignored" for a checkpoint that quantizes them, or empty.
 };
 
 /// Measures one model's perplexity on a corpus. Like evaluate(), it changes LibTorch's

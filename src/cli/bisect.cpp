@@ -35,6 +35,7 @@ Action define_bisect(CLI::App& command) {
   command.final_callback([&command, &o] {
     o.chose_numerics = command.count("--numerics") > 0;
     o.chose_dtype = command.count("--dtype") > 0;
+    o.chose_activations = command.count("--activations") > 0;
     if (o.subjects.size() == 2 && command.count_all() > 2 + command.count("--json") + command.count())
       throw CLI::ValidationError(
           "Two recordings take no flag but --json. A second model is --against-model.");

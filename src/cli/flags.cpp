@@ -84,6 +84,8 @@ void add_execution_flags(CLI::App& command, ExecutionOptions& options) {
   add_choice<Numerics>(command, "--numerics", options.numerics, kNumericsNames,
                        "exact gives the same bits on every CPU and CUDA device");
   add_choice<Dtype>(command, "--dtype", options.dtype, kDtypeNames, "The type that the model computes in");
+  add_choice<Activations>(command, "--activations", options.activations, kActivationsNames,
+                          "Where a checkpoint quantizes them too; ignore scores its weights alone");
   add_choice<Assurance>(command, "--assurance", options.assurance, kAssuranceNames,
                         "strict ends the run when a determinism proof fails");
 }

@@ -70,6 +70,7 @@ void print_summary(const PerplexityOptions& options, const PerplexityResult& res
   }
   print_row("standard error", error);
   if (result.text) print_text_measures(*result.text);
+  if (!result.activations.empty()) print_row("activations", result.activations);
   print_row("loss digest", result.losses_digest);
 }
 
@@ -103,6 +104,7 @@ void print_json(const PerplexityOptions& options, const PerplexityResult& result
                    {"dtype", name_of(options.execution.dtype)},
                    {"batch_size", result.batch_size},
                    {"determinism", result.determinism}});
+  if (!result.activations.empty()) document["activations"] = result.activations;
   fmt::print("{}", format_json(document));
 }
 

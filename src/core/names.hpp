@@ -18,6 +18,7 @@ namespace lockstep {
 inline constexpr std::array<std::string_view, 2> kNumericsNames = {"native", "exact"};
 inline constexpr std::array<std::string_view, 4> kDtypeNames = {"float32", "float16", "bfloat16", "float64"};
 inline constexpr std::array<std::string_view, 2> kAssuranceNames = {"strict", "off"};
+inline constexpr std::array<std::string_view, 2> kActivationsNames = {"emulate", "ignore"};
 inline constexpr std::array<std::string_view, 4> kProtocolNames = {"hf", "gptq", "llama.cpp", "lm-eval"};
 
 template <typename Enum, size_t N>

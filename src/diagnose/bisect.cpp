@@ -74,7 +74,8 @@ Run record(const std::string& id, const ExecutionOptions& execution, const Bisec
                                                       {.allow_network = execution.allow_network,
                                                        .threads = threads,
                                                        .needs_tokenizer = false,
-                                                       .adapter_base = execution.adapter_base},
+                                                       .adapter_base = execution.adapter_base,
+                                                       .activations = execution.activations},
                                                       observer),
                                            options.rounding, windows.seed);
   const WindowPlan& plan = windows.plan;
@@ -114,6 +115,9 @@ ExecutionOptions first_run(const BisectOptions& options) {
     execution.numerics = value_named<Numerics>(kNumericsNames, report.context.numerics);
   if (!options.chose_dtype && execution.numerics == Numerics::native)
     execution.dtype = value_named<Dtype>(kDtypeNames, report.context.dtype);
+  if (!options.chose_activations &&
+      (report.baseline.activations == kIgnored || report.subject.activations == kIgnored))
+    execution.activations = Activations::ignore;
   if (!execution.batch_size) execution.batch_size = report.context.batch_size;
   if (!execution.threads) execution.threads = report.determinism.threads;
   return execution;

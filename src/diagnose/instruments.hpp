@@ -42,6 +42,7 @@ struct BisectOptions {
   /// Whether the user chose these in `execution`. With a report, what is not chosen is the report's.
   bool chose_numerics = false;
   bool chose_dtype = false;
+  bool chose_activations = false;
   Changes against;
   std::optional<fs::path> record;
 };

@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "core/json.hpp"
+#include "report/verdict.hpp"
 #include "tokenizer/encoder.hpp"
 
 namespace lockstep {
@@ -51,6 +52,11 @@ std::vector<std::vector<std::int32_t>> encode_corpus(Corpus& corpus, const std::
 
 }  // namespace
 
+std::string activations_of(const ModelSource& source) {
+  if (!source.activations) return "";
+  return source.activations->mode == Activations::emulate ? kEmulated : kIgnored;
+}
+
 Inputs open_inputs(const std::vector<std::string>& models, const Config& config, const fs::path& tokenizer,
                    const ExecutionOptions& execution, const Observer& observer) {
   const bool allow_network = execution.allow_network;
@@ -63,11 +69,14 @@ Inputs open_inputs(const std::vector<std::string>& models, const Config& config,
                               .allow_network = allow_network,
                               .threads = config.threads,
                               .needs_tokenizer = !(corpus && corpus->holds_ids()) || !tokenizer.empty(),
-                              .adapter_base = execution.adapter_base};
+                              .adapter_base = execution.adapter_base,
+                              .activations = execution.activations};
   std::vector<ModelSource> sources;
   for (const std::string& id : models) {
     const bool is_open = !sources.empty() && sources.back().id == id;
     sources.push_back(is_open ? sources.back() : open_model(id, options, observer));
+    if (!is_open && sources.back().activations)
+      observer.note(activations_caveat(id, activations_of(sources.back())));
   }
   Inputs inputs{std::move(sources),
                 corpus ? std::move(*corpus) : fetch_wikitext2(config.split, allow_network, observer)};

@@ -25,6 +25,9 @@ struct Inputs {
   std::optional<std::int32_t> bos() const { return tokenizer ? tokenizer->bos() : std::nullopt; }
 };
 
+/// As a report has it: what is done with the activations that a model quantizes, or empty.
+std::string activations_of(const ModelSource& source);
+
 /// Opens the corpus and the models, in the order given. Refuses models whose tokenizers could be no pair on
 /// any corpus.
 Inputs open_inputs(const std::vector<std::string>& models, const Config& config, const fs::path& tokenizer,

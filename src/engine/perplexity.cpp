@@ -107,7 +107,8 @@ PerplexityResult measure(const PerplexityOptions& options, const Job& job) {
                           .start_token = planned.start_token,
                           .device = runner.device().name(),
                           .batch_size = runner.batch_size(),
-                          .determinism = determinism.level};
+                          .determinism = determinism.level,
+                          .activations = activations_of(model.source)};
   if (planned.size.bytes > 0)
     result.text = text_measures(result.mean_loss, result.scored_tokens, planned.size);
   return result;

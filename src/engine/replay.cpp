@@ -130,8 +130,12 @@ class Rescored {
 using Sources = std::map<std::string_view, ModelSource>;
 
 ModelSource rounded_as(const ModelRecord& record, const ModelSource& source, std::int64_t seed) {
+  // A model that cannot be emulated is not that of a report which was, and its digest will show so.
+  const bool emulates =
+      record.activations == kEmulated && source.activations && source.activations->obstacle.empty();
   return with_rounding(
-      source, record.rounding.empty() ? std::nullopt : std::optional(parse_rounding(record.rounding)), seed);
+      with_activations(source, emulates ? Activations::emulate : Activations::ignore),
+      record.rounding.empty() ? std::nullopt : std::optional(parse_rounding(record.rounding)), seed);
 }
 
 /// The report cannot be made to leave out less probability, or fewer ids, than the models do.
@@ -155,7 +159,12 @@ Finding check_weights(const Report& report, const Sources& sources) {
   for (const Role& role : kRoles) {
     const ModelRecord& record = report.*role.record;
     const ModelRecord given = describe_model(sources.at(role.name), own_dtype(record));
-    if (given.weights_digest == record.weights_digest) continue;
+    if (given.weights_digest == record.weights_digest) {
+      if (given.activations != record.activations)
+        faults.push_back(
+            fmt::format("lockstep.models.{}.activations is not true of {}", role.name, given.id));
+      continue;
+    }
     faults.push_back(fmt::format("{} has the digest {:.16}, and the report's {} ({}) has {:.16}", given.id,
                                  given.weights_digest, role.name, record.id, record.weights_digest));
   }

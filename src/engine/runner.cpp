@@ -5,6 +5,7 @@
 #include "core/digest.hpp"
 #include "core/error.hpp"
 #include "core/names.hpp"
+#include "engine/inputs.hpp"
 #include "lowering/backend_choice.hpp"
 #include "runtime/determinism.hpp"
 #include "runtime/environment.hpp"
@@ -18,6 +19,7 @@ ModelRecord describe_model(const ModelSource& source, std::optional<Dtype> own_d
                      .revision = source.revision,
                      .architecture = source.architecture(),
                      .weights_digest = source.weights_digest};
+  record.activations = activations_of(source);
   if (source.rounding) record.rounding = name_of(*source.rounding);
   if (own_dtype) {
     record.dtype = name_of(*own_dtype);

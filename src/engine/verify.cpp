@@ -90,11 +90,13 @@ class Reviewer {
     ids.push_back(options_.subject);
     for (const std::string& id : ids) {
       if (id.empty() || (!models_.empty() && models_.back().id == id)) continue;
+      // Each report says what a replay is to do with quantized activations.
       models_.push_back(open_model(id,
                                    {.allow_network = options_.execution.allow_network,
                                     .threads = config_.threads,
                                     .needs_tokenizer = from_model,
-                                    .adapter_base = options_.execution.adapter_base},
+                                    .adapter_base = options_.execution.adapter_base,
+                                    .activations = Activations::ignore},
                                    observer_));
     }
     if (!tokenizer.empty()) {

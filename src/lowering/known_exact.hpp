@@ -5,6 +5,10 @@
 /// The operators that stay LibTorch's, by their qualified names, such as "aten::view".
 namespace lockstep::lowering {
 
+/// Our own operator that rounds quantized activations. It computes, but in steps that no device can differ
+/// in.
+inline constexpr std::string_view kRequantize = "lockstep::requantize";
+
 /// It moves, selects, compares or converts values, or steers the graph. No device can differ in that.
 bool is_known_exact(std::string_view name);
 

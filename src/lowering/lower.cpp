@@ -20,7 +20,7 @@ using namespace lowering;
 bool stays(const jit::Node* node) {
   const std::string_view name = node->kind().toQualString();
   // Before lowering, the only kernels are taps, which give nothing back.
-  return is_known_exact(name) || name == "lockstep::kernel" ||
+  return is_known_exact(name) || name == "lockstep::kernel" || name == kRequantize ||
          (is_exact_on_numbers(name) && std::ranges::none_of(node->inputs(), is_tensor));
 }
 

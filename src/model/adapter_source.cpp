@@ -90,7 +90,11 @@ StoredModel AdapterSource::apply(const StoredModel& base, const std::string& bas
   Weights weights = apply_adapter(described, config_, tensors, files_.id());
   nlohmann::json config = base.config.raw();
   config["vocab_size"] = weights.at(described.embedding).rows();
-  return {Field(std::move(config), "config.json of " + base_id), std::move(weights)};
+  std::optional<QuantizedActivations> activations = base.activations;
+  if (activations && !activations->inputs.empty())
+    activations->obstacle =
+        "Its base rounds the inputs of its layers, and an adapter takes them as they were.";
+  return {Field(std::move(config), "config.json of " + base_id), std::move(weights), std::move(activations)};
 }
 
 }  // namespace lockstep

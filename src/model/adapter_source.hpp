@@ -6,6 +6,7 @@
 #include "model/blueprint.hpp"
 #include "model/model_files.hpp"
 #include "weights/adapter_config.hpp"
+#include "weights/quantized/activations.hpp"
 
 namespace lockstep {
 
@@ -13,6 +14,7 @@ namespace lockstep {
 struct StoredModel {
   Field config;
   Weights weights;
+  std::optional<QuantizedActivations> activations;
 };
 
 /// A PEFT adapter in a folder or on the hub.

@@ -10,6 +10,7 @@
 #include "lowering/deferred.hpp"
 #include "lowering/graph_nodes.hpp"
 #include "model/archive.hpp"
+#include "model/requantize.hpp"
 #include "weights/rounding.hpp"
 
 namespace lockstep {
@@ -170,6 +171,8 @@ std::shared_ptr<jit::Graph> load_graph(const ModelSource& source, bool repeat_ke
 
   const auto graph = forward->graph()->copy();
   inline_calls(*graph);
+  if (source.activations && source.activations->mode == Activations::emulate)
+    insert_requantizing(*graph, *source.activations);
   inline_attributes(*graph, module, source.id);
   bind_arguments(*graph, forward->function().getSchema(), source.id);
   jit::Value* logits = find_logits(*graph, graph->outputs()[0], source.id);

@@ -9,6 +9,7 @@
 #include "core/names.hpp"
 #include "model/adapter_source.hpp"
 #include "model/archive.hpp"
+#include "model/folder_weights.hpp"
 #include "model/gguf_files.hpp"
 #include "model/settings.hpp"
 #include "weights/gguf/model.hpp"
@@ -23,7 +24,6 @@ Architecture find_architecture(const Field& config) {
       {"gpt2", gpt2_blueprint},     {"gpt_neox", neox_blueprint}, {"llama", llama_blueprint},
       {"mistral", llama_blueprint}, {"qwen2", llama_blueprint},   {"qwen3", llama_blueprint}};
   if (!config.flag("is_causal", true)) throw not_implemented(config["is_causal"]);
-  if (const auto quantized = config.find("quantization_config")) throw quantized->error("is not implemented");
   const Field type = config["model_type"];
   if (const auto found = built_in.find(type.string()); found != built_in.end()) return found->second;
   std::vector<std::string> names;
@@ -74,9 +74,12 @@ StoredModel read_folder(ModelSource& source, ModelFiles& files, const SourceOpti
   if (options.needs_tokenizer && source.tokenizer.empty()) {
     source.tokenizer = files.file("tokenizer.json", "Pass --tokenizer, or token ids as the --data.");
   }
-  Weights weights;
-  for (const auto& [name, tensor] : read_weights(files)) weights.emplace(name, tensor);
-  return {config, std::move(weights)};
+  FolderWeights folder =
+      folder_weights(files.id(), config, read_weights(files), [&](const std::string& name) {
+        const auto path = files.find(name);
+        return path ? std::optional(read_json(*path)) : std::nullopt;
+      });
+  return {config, std::move(folder.weights), std::move(folder.activations)};
 }
 
 /// Whoever made an adapter chose the name of its base, so that is only ever read as data.
@@ -102,15 +105,18 @@ StoredModel read_adapted(ModelSource& source, AdapterSource& adapter, const Sour
   return adapter.apply(base, base_id, find_architecture(base.config));
 }
 
-void open_stored(ModelSource& source, StoredModel model, int threads) {
+void open_stored(ModelSource& source, const StoredModel& model, int threads) {
   for (const auto& [name, weight] : model.weights) {
     for (const StoredTensor& part : weight.parts()) {
       if (part.file && std::ranges::count(source.files, part.file) == 0) source.files.push_back(part.file);
     }
   }
-  Checkpoint checkpoint(std::move(model.weights), source.id);
+  Checkpoint checkpoint(model.weights, source.id);
   source.blueprint = find_architecture(model.config)(model.config, checkpoint);
   source.weights_digest = blueprint_digest(*source.blueprint, threads);
+  if (model.activations)
+    source.activations =
+        plan_activations(*model.activations, model.weights, *source.blueprint, source.weights_digest);
   source.vocab_size = source.blueprint->vocab_size;
   source.max_positions = source.blueprint->max_positions;
   source.start_token = start_token(model.config);
@@ -150,6 +156,19 @@ ModelSource open_model(const std::string& id, const SourceOptions& options, cons
   } else {
     open_folder(source, options, observer);
   }
+  return with_activations(std::move(source), options.activations);
+}
+
+ModelSource with_activations(ModelSource source, Activations mode) {
+  if (!source.activations) return source;
+  if (mode == Activations::emulate && !source.activations->obstacle.empty()) {
+    throw bad_input(
+        "{} quantizes its activations in a way that cannot be emulated. {} Pass --activations ignore to "
+        "score its weights alone.",
+        source.id, source.activations->obstacle);
+  }
+  source.activations->mode = mode;
+  source.weights_digest = source.activations->digest();
   return source;
 }
 

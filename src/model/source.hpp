@@ -7,6 +7,7 @@
 #include "core/files.hpp"
 #include "lockstep/observer.hpp"
 #include "lockstep/options.hpp"
+#include "model/activations.hpp"
 #include "model/blueprint.hpp"
 
 namespace lockstep {
@@ -31,6 +32,8 @@ struct ModelSource {
   std::optional<Rounding> rounding;
   std::uint64_t rounding_seed = 0;
 
+  std::optional<ActivationPlan> activations;  ///< Only if the checkpoint quantizes them too.
+
   Field read_tokenizer() const;
 
   std::string architecture() const { return blueprint ? blueprint->architecture : "torchscript"; }
@@ -43,6 +46,7 @@ struct SourceOptions {
   int threads = 1;
   bool needs_tokenizer = true;
   std::string adapter_base;  ///< In place of the base that an adapter's config names.
+  Activations activations = Activations::emulate;
 };
 
 /// The path itself, or tokenizer.json in that folder.
@@ -54,6 +58,10 @@ Field read_tokenizer_file(const fs::path& path);
 /// Finds a GGUF, a TorchScript file, or a model or an adapter in a folder or on the hub. A local path comes
 /// first.
 ModelSource open_model(const std::string& id, const SourceOptions& options, const Observer& observer);
+
+/// The model with any quantized activations emulated or ignored, and a digest that says which. What cannot be
+/// emulated is bad input. It comes before with_rounding().
+ModelSource with_activations(ModelSource source, Activations mode);
 
 /// The model whose weights are those of `source` after rounding, with a digest of its own.
 ModelSource with_rounding(ModelSource source, std::optional<Rounding> rounding, std::uint64_t seed);

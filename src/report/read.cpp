@@ -70,6 +70,7 @@ ModelRecord model(const Field& document, const std::string& role) {
     record.adaptations.push_back(adaptation.string());
   if (const auto dtype = entry.find("dtype")) record.dtype = dtype->string();
   if (const auto rounding = entry.find("rounding")) record.rounding = rounding->string();
+  if (const auto activations = entry.find("activations")) record.activations = activations->string();
   if (const auto device = entry.find("reused_from")) record.reused_from = device->string();
   if (const auto bytes = entry.find("bytes"))
     record.size = {bytes->integer(0, std::numeric_limits<std::int64_t>::max()),

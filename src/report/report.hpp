@@ -30,6 +30,9 @@ struct StoredSize {
   bool operator==(const StoredSize&) const = default;
 };
 
+inline constexpr const char* kEmulated = "emulated";
+inline constexpr const char* kIgnored = "ignored";
+
 struct ModelRecord {
   std::string id;            ///< As the user gave it.
   std::string revision;      ///< The hub commit, or empty.
@@ -44,6 +47,7 @@ struct ModelRecord {
   SetScores final;
   std::string rounding;            ///< As in "nearest:8", or empty.
   std::optional<StoredSize> size;  ///< In a report with a divergence.
+  std::string activations;         ///< kEmulated or kIgnored for a checkpoint that quantizes them, or empty.
 
   bool operator==(const ModelRecord&) const = default;
 };

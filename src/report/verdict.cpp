@@ -71,6 +71,15 @@ std::vector<std::string> divergence_notices(const Report& report) {
 
 bool is_of_one_device_kind(const Report& report) { return device_kinds(report.context).size() == 1; }
 
+std::string activations_caveat(std::string_view model, std::string_view activations) {
+  return fmt::format(
+      "{} also quantizes its activations or its key and value cache. {} An engine's own kernels are not "
+      "measured.",
+      model,
+      activations == kEmulated ? "That is emulated."
+                               : "That is ignored, and its weights alone may understate the damage.");
+}
+
 std::vector<std::string> caveats_of(const Report& report) {
   std::vector<std::string> caveats;
   if (report.context.assurance != "strict")
@@ -89,6 +98,10 @@ std::vector<std::string> caveats_of(const Report& report) {
   if (!is_of_one_device_kind(report))
     caveats.push_back(
         fmt::format("Its windows were shared between {}.", fmt::join(device_kinds(report.context), " and ")));
+  if (!report.baseline.activations.empty())
+    caveats.push_back(activations_caveat("The baseline", report.baseline.activations));
+  if (!report.subject.activations.empty())
+    caveats.push_back(activations_caveat("The subject", report.subject.activations));
   std::ranges::move(divergence_notices(report), std::back_inserter(caveats));
   return caveats;
 }

@@ -23,6 +23,9 @@ std::vector<std::string> divergence_notices(const Report& report);
 /// What a reader must know before relying on a report, a sentence each. It includes those notices.
 std::vector<std::string> caveats_of(const Report& report);
 
+/// What is measured of a model that quantizes its activations. `activations` is kEmulated or kIgnored.
+std::string activations_caveat(std::string_view model, std::string_view activations);
+
 /// Whether one kind of device scored all the windows of this run.
 bool is_of_one_device_kind(const Report& report);
 

@@ -120,6 +120,8 @@ Json model(const ModelRecord& record) {
                 {"dtype", text_or_null(record.dtype)},
                 {"rounding", text_or_null(record.rounding)},
                 {"reused_from", text_or_null(record.reused_from)}};
+  if (!record.activations.empty())
+    entry.update({{"activations", record.activations}, {"engine_kernels", "not measured"}});
   if (record.size)
     entry.update({{"bytes", record.size->bytes}, {"bits_per_weight", record.size->bits_per_weight}});
   return entry;

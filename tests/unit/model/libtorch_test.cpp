@@ -1,6 +1,7 @@
 // What needs LibTorch in the same process. It is one file because LibTorch's headers are slow to compile.
 
 #include <ATen/Context.h>
+#include <ATen/ops/from_blob.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <torch/csrc/jit/ir/ir.h>
 
@@ -10,6 +11,7 @@
 #include "core/random.hpp"
 #include "model/model.hpp"
 #include "model/placement.hpp"
+#include "model/requantize.hpp"
 #include "runtime/determinism.hpp"
 #include "support/catch.hpp"
 #include "support/files.hpp"
@@ -82,4 +84,35 @@ TEST_CASE("one window gives the same bits five times, with another shape between
     CHECK(model.score({ids, ids, 4}) != first);
     CHECK(model.score({ids, ids, 12}) == first);
   }
+}
+
+TEST_CASE(
+    "activations are rounded to the bits that the formats' own packages give, whatever rows are beside "
+    "them") {
+  using Grid = Quantizer::Grid;
+  using Scaling = Quantizer::Scaling;
+  const std::map<std::string, Quantizer> schemes = {
+      {"int8 fixed", {.grid = Grid::int8, .scale = 0.25}},
+      {"e4m3 fixed", {.grid = Grid::e4m3, .scale = 0.25}},
+      {"int8 token", {Grid::int8, Scaling::largest}},
+      {"int4 token", {Grid::int4, Scaling::largest}},
+      {"e4m3 token", {Grid::e4m3, Scaling::largest}},
+      {"e4m3 group", {Grid::e4m3, Scaling::largest, 16}},
+      {"mxfp4", {Grid::e2m1, Scaling::power_of_two, 32}},
+      {"mxfp8", {Grid::e4m3, Scaling::power_of_two, 32}},
+      {"nvfp4", {Grid::e2m1, Scaling::e4m3_over, 16, 37.3F}},
+      {"modelopt", {Grid::e2m1, Scaling::e4m3_times, 16, 0.03F}}};
+  const StoredTensors stored =
+      read_safetensors(LOCKSTEP_SOURCE_DIR "/tests/data/quantized/rounded-rows.safetensors");
+  const auto rows = [&](const std::string& name) {
+    return at::from_blob(const_cast<char*>(stored.at(name).bytes.data()), stored.at(name).shape).clone();
+  };
+  const at::Tensor x = rows("x");
+  for (const auto& scheme : schemes) {
+    CAPTURE(scheme.first);
+    CHECK(requantize(x, scheme.second).equal(rows(scheme.first)));
+    CHECK(requantize(x[7], scheme.second).equal(rows(scheme.first)[7]));
+    CHECK(requantize(x.mul(NAN), scheme.second).isnan().all().item<bool>());
+  }
+  CHECK(x.equal(rows("x")));
 }

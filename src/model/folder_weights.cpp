@@ -1,0 +1,56 @@
+// The quantized formats know no architecture. This is the little that depends on both.
+
+#include "model/folder_weights.hpp"
+
+#include <set>
+
+#include "core/escape.hpp"
+#include "weights/quantized/transposed.hpp"
+
+namespace lockstep {
+namespace {
+
+std::string last_part(const std::string& name) { return name.substr(name.rfind('.') + 1); }
+
+ModuleRole module_role(const std::string& module) {
+  static const std::set<std::string> embeddings = {"embed_in", "embed_tokens", "wpe", "wte"};
+  const std::string name = last_part(module);
+  if (name == "lm_head" || name == "embed_out") return ModuleRole::head;
+  return embeddings.contains(name) ? ModuleRole::embedding : ModuleRole::linear;
+}
+
+/// mlx_lm puts all of GPT-2 and GPT-NeoX under "model.", and calls NeoX's layers "h".
+std::string name_before_mlx(std::string name, const std::string& type) {
+  if (type != "gpt2" && type != "gpt_neox") return name;
+  if (name.starts_with("model.")) name.erase(0, name.find('.') + 1);
+  return type == "gpt_neox" && name.starts_with("h.") ? "layers" + name.substr(1) : name;
+}
+
+/// GPT-2's matrices are [inputs, outputs]. Every quantizer makes ordinary linear layers of them, and mlx_lm
+/// does so even to those that it does not quantize.
+bool is_turned(const std::string& name, const Weight& weight, const std::string& type, bool is_mlx) {
+  return type == "gpt2" && weight.shape().size() == 2 && name.ends_with(".weight") &&
+         module_role(name.substr(0, name.rfind('.'))) == ModuleRole::linear &&
+         (weight.plain() == nullptr || (is_mlx && weight.is_readable()));
+}
+
+}  // namespace
+
+FolderWeights folder_weights(const std::string& model, const Field& config, StoredTensors tensors,
+                             std::function<std::optional<Field>(const std::string&)> find_json) {
+  FolderWeights folder =
+      read_folder_weights({model, config, std::move(tensors), std::move(find_json), module_role});
+  const std::string type = config["model_type"].string();
+  Weights usual;
+  for (const auto& [stored, weight] : folder.weights) {
+    const std::string name = folder.is_mlx ? name_before_mlx(stored, type) : stored;
+    if (!usual
+             .emplace(name, is_turned(name, weight, type, folder.is_mlx) ? transposed_matrix(weight) : weight)
+             .second)
+      throw bad_input("{} holds {} under two names.", model, printable(name));
+  }
+  folder.weights = std::move(usual);
+  return folder;
+}
+
+}  // namespace lockstep
