@@ -111,6 +111,12 @@ class Backend {
   virtual std::size_t packed_bytes(Operand operand, std::int64_t count, std::int64_t width) const = 0;
   /// `rows.width` is at most kMaxWidth.
   virtual void pack(Operand operand, const Rows& rows, const Prologue& prologue, void* out) = 0;
+  /// Packs some of `whole`'s weights, from its row `first` on, which is a multiple of kLogitGroup.
+  virtual void pack_part(const Rows& rows, std::int64_t first, const Packed& whole) {
+    pack(Operand::weights, rows, {},
+         static_cast<char*>(const_cast<void*>(whole.data)) +
+             packed_bytes(Operand::weights, first, whole.width));
+  }
 
   /// out [inputs, weights] is the product, plus `residual` of the same shape if that is not null.
   virtual void linear(const Product& product, const float* residual, float* out) = 0;

@@ -36,18 +36,23 @@ at::Tensor realise(const at::Tensor& tensor, at::Device device, at::ScalarType t
   // A conversion is quicker on a GPU, and MPS takes no float64.
   if (weight == nullptr) return (device.is_cuda() ? tensor.to(device) : tensor).to(device, type);
 
-  const at::Tensor values = at::empty({weight->rows(), weight->width()}, at::dtype(type).device(device));
+  // Only the rows that a view reaches are decoded.
+  const std::int64_t width = weight->width();
+  std::int64_t last = tensor.storage_offset();
+  for (std::int64_t dim = 0; dim < tensor.dim(); ++dim) last += (tensor.size(dim) - 1) * tensor.stride(dim);
+  const std::int64_t skipped = tensor.storage_offset() / width;
+  const at::Tensor values = at::empty({last / width + 1 - skipped, width}, at::dtype(type).device(device));
   const bool is_direct = device.is_cpu() && type == at::kFloat;
   const std::int64_t round = threads * weight->task_rows();
-  const std::int64_t step = round * std::max<std::int64_t>(kPieceValues / weight->width() / round, 1);
-  for (std::int64_t first = 0; first < weight->rows(); first += step) {
+  const std::int64_t step = round * std::max<std::int64_t>(kPieceValues / width / round, 1);
+  for (std::int64_t first = 0; first < values.size(0); first += step) {
     const at::Tensor piece = values.slice(0, first, first + step);
     const at::Tensor host =
         is_direct ? piece : at::empty(piece.sizes(), at::dtype(at::kFloat).pinned_memory(device.is_cuda()));
-    weight->read(first, {host.data_ptr<float>(), static_cast<size_t>(host.numel())}, threads);
+    weight->read(skipped + first, {host.data_ptr<float>(), static_cast<size_t>(host.numel())}, threads);
     if (!is_direct) piece.copy_(host.to(device, at::kFloat, /*non_blocking=*/device.is_cuda()));
   }
-  return values.as_strided(tensor.sizes(), tensor.strides(), tensor.storage_offset());
+  return values.as_strided(tensor.sizes(), tensor.strides(), tensor.storage_offset() % width);
 }
 
 TensorKey key_of(const at::Tensor& tensor) {

@@ -152,10 +152,12 @@ class LinearLayers {
         return box(operators->pack(Operand::weights, in[0].toTensor()));
       });
     }
-    const Tensor weight =
-        realise(jit::toIValue(layer.weight)->toTensor(), operators_->device(), at::kFloat, threads_);
+    const Tensor weight = jit::toIValue(layer.weight)->toTensor();
+    const auto values_of = [&](const Tensor& rows) {
+      return realise(rows, operators_->device(), at::kFloat, threads_);
+    };
     try {
-      const IValue packed = box(operators_->pack(Operand::weights, layer.transposed ? weight.t() : weight));
+      const IValue packed = box(operators_->pack_pieces(layer.transposed ? weight.t() : weight, values_of));
       return insert_kernel(node, {}, [packed](Inputs) { return IValue(packed); });
     } catch (const Error& error) {
       throw bad_input("{}{}: {}.", kExactRefusal, describe(node), error.what());

@@ -142,18 +142,35 @@ Tensor Operators::sum(const Tensor& x, Shape dims, bool keep_dims, bool mean) {
   return keep_dims ? out : out.squeeze(dims);
 }
 
+Tensor Operators::packed_room(exact::Operand operand, int64_t count, int64_t width) const {
+  if (width > exact::kMaxWidth)
+    throw bad_input("it sums {} terms, and at most {} fit", width, exact::kMaxWidth);
+  return at::empty({static_cast<int64_t>(backend_->packed_bytes(operand, count, width))},
+                   at::dtype(at::kByte).device(device_));
+}
+
+PackedTensor Operators::pack_pieces(const Tensor& weights,
+                                    const std::function<Tensor(const Tensor&)>& values_of) {
+  require_elements(weights);
+  const int64_t width = weights.size(1);
+  PackedTensor whole{packed_room(exact::Operand::weights, weights.size(0), width), weights.sizes().vec()};
+  // The rows of a transpose come only from decoding all of it.
+  const int64_t step =
+      weights.is_contiguous() ? exact::round_up(kPackedPiece / width, exact::kLogitGroup) : weights.size(0);
+  for (int64_t first = 0; first < weights.size(0); first += step)
+    backend_->pack_part(rows_of(matrix(values_of(weights.slice(0, first, first + step)))), first,
+                        packed_of(whole));
+  return whole;
+}
+
 PackedTensor Operators::pack(exact::Operand operand, const Tensor& x, const Steps& steps) {
   const Shape shape =
       steps.times.defined() ? at::infer_size(x.sizes(), steps.times.sizes()) : x.sizes().vec();
   const Tensor in = matrix(x.expand(shape));
-  if (in.size(1) > exact::kMaxWidth) {
-    throw bad_input("it sums {} terms, and at most {} fit", in.size(1), exact::kMaxWidth);
-  }
+  const Tensor bytes = packed_room(operand, in.size(0), in.size(1));
   const Tensor weight = parameter(steps.norm.weight, in.size(1));
   const Tensor bias = parameter(steps.norm.bias, in.size(1));
   const Tensor times = steps.times.defined() ? matrix(floats(steps.times).expand(shape)) : Tensor();
-  const auto size = static_cast<int64_t>(backend_->packed_bytes(operand, in.size(0), in.size(1)));
-  const Tensor bytes = at::empty({size}, at::dtype(at::kByte).device(device_));
   backend_->pack(operand, rows_of(in),
                  {.norm = {steps.norm.kind, data_of(weight), data_of(bias), steps.norm.epsilon},
                   .activation = steps.activation,

@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -11,6 +12,9 @@ namespace lockstep::lowering {
 
 using at::Tensor;
 using Shape = std::vector<std::int64_t>;
+
+/// About how many of a matrix's values are floats at once while it is packed.
+inline constexpr std::int64_t kPackedPiece = 1 << 26;
 
 /// A norm along the last dimension. The weight and the bias may be undefined.
 struct NormStep {
@@ -69,6 +73,9 @@ class Operators {
   Tensor sum(const Tensor& x, Shape dims, bool keep_dims, bool mean);
 
   PackedTensor pack(exact::Operand operand, const Tensor& x, const Steps& steps = {});
+  /// Packs a matrix of weights a piece at a time, so that a large one is never all there as floats.
+  /// `values_of` realises a slice of it.
+  PackedTensor pack_pieces(const Tensor& weights, const std::function<Tensor(const Tensor&)>& values_of);
   Layer layer(const Tensor& x, const Head& head) {
     return {pack(exact::Operand::inputs, x), head.weights, head.bias};
   }
@@ -88,6 +95,7 @@ class Operators {
   Tensor compare(const Tensor& baseline, const Tensor& subject);
 
  private:
+  Tensor packed_room(exact::Operand operand, std::int64_t count, std::int64_t width) const;
   /// `x` as a matrix with dense rows. It is a view where it can be.
   Tensor matrix(const Tensor& x) const;
   /// A weight or a bias: `width` dense floats, or undefined as it came.

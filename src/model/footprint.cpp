@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lowering/operators.hpp"
 #include "model/placement.hpp"
 
 namespace lockstep {
@@ -26,7 +27,7 @@ Footprint::Footprint(const Blueprint& blueprint, const ModelOptions& options, bo
     const std::int64_t values = weight.rows() * weight.width();
     const bool is_packed = is_exact && is_multiplied && weight.shape().size() == 2;
     size.kept += values * (is_packed ? kDigits : value);
-    if (is_packed) size.loading = std::max(size.loading, values * value);
+    if (is_packed) size.loading = std::max(size.loading, std::min(values, lowering::kPackedPiece) * value);
   };
   for (const auto& [name, weight] : blueprint.weights)
     add(name == "head" ? head_ : embeddings_, weight, name == "head");

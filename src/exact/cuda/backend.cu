@@ -36,7 +36,11 @@ class CudaBackend final : public Backend {
   }
 
   void pack(Operand operand, const Rows& rows, const Prologue& prologue, void* out) override {
-    run(cuda::pack, operand, rows, prologue, out);
+    run(cuda::pack, operand, rows, prologue, Packed{out, rows.count, rows.width}, int64_t{0});
+  }
+
+  void pack_part(const Rows& rows, int64_t first, const Packed& whole) override {
+    run(cuda::pack, Operand::weights, rows, Prologue(), whole, first);
   }
 
   void linear(const Product& product, const float* residual, float* out) override {

@@ -25,7 +25,8 @@ void launch(void (*kernel)(Parameters...), int64_t blocks, dim3 threads, int sha
   check(cudaGetLastError());
 }
 
-void pack(Operand operand, const Rows& rows, const Prologue& prologue, void* out);
+/// Into `whole`, from its row `first` on.
+void pack(Operand operand, const Rows& rows, const Prologue& prologue, const Packed& whole, int64_t first);
 
 void normalise(const Rows& rows, const Norm& norm, float* out);
 void softmax(const Rows& rows, float* out);

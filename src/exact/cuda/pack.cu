@@ -92,8 +92,8 @@ __global__ void __launch_bounds__(1024) pack_kernel(Rows rows, Prologue prologue
 
 }  // namespace
 
-void pack(Operand operand, const Rows& rows, const Prologue& prologue, void* out) {
-  static_assert(static_cast<int>(kLastActivation) == 4);
+void pack(Operand operand, const Rows& rows, const Prologue& prologue, const Packed& whole, int64_t first) {
+  static_assert(static_cast<int>(kLastActivation) == 4 && kLogitGroup % kTileRows == 0);
   constexpr decltype(&pack_kernel<Unary::identity>) kernels[] = {pack_kernel<Unary{0}>, pack_kernel<Unary{1}>,
                                                                  pack_kernel<Unary{2}>, pack_kernel<Unary{3}>,
                                                                  pack_kernel<Unary{4}>};
@@ -101,7 +101,7 @@ void pack(Operand operand, const Rows& rows, const Prologue& prologue, void* out
   const unsigned block_rows = std::max(4 / warps, 1U);
   launch(kernels[static_cast<int>(prologue.activation)], round_up(rows.count, kTileRows) / block_rows,
          {32, warps, block_rows}, 0, rows, prologue, operand == Operand::inputs ? kInputRange : kWeightRange,
-         Tiles({out, rows.count, rows.width}));
+         Tiles(whole).slice(static_cast<int>(first), static_cast<int>(rows.count)));
 }
 
 }  // namespace lockstep::exact::cuda

@@ -57,12 +57,17 @@ struct Operands {
   }
 
   Product pack(Backend& backend) const {
-    const auto packed = [&](Operand operand, const Rows& rows, const Prologue& steps) {
-      void* data = memory->allocate(backend.packed_bytes(operand, rows.count, rows.width));
-      backend.pack(operand, rows, steps, data);
-      return Packed{data, rows.count, rows.width};
-    };
-    return {packed(Operand::inputs, inputs, prologue), packed(Operand::weights, weights, {}), bias};
+    void* digits = memory->allocate(backend.packed_bytes(Operand::inputs, inputs.count, inputs.width));
+    backend.pack(Operand::inputs, inputs, prologue, digits);
+    const Packed whole{memory->allocate(backend.packed_bytes(Operand::weights, weights.count, weights.width)),
+                       weights.count, weights.width};
+    constexpr int64_t kPiece = int64_t{2} * kLogitGroup;
+    for (int64_t first = 0; first < weights.count; first += kPiece) {
+      backend.pack_part({weights.data + first * weights.stride, std::min(kPiece, weights.count - first),
+                         weights.width, weights.stride},
+                        first, whole);
+    }
+    return {{digits, inputs.count, inputs.width}, whole, bias};
   }
 
   Memory* memory;
