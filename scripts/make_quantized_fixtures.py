@@ -438,8 +438,8 @@ def rounded_rows(folder: Path) -> None:
     quantization = maker("compressed_tensors.quantization")
     torch.manual_seed(0)
     x = torch.randn(12, 64) * torch.randn(12, 64).mul(1.5).exp()
-    # Where a scale underflows, NVFP4QTensor raises it, while ModelOpt's kernel for inputs gives zeros. Row 2 is
-    # so small that both give zeros.
+    # Where a scale underflows, NVFP4QTensor raises it, while ModelOpt's kernel for inputs gives zeros.
+    # Row 2 is so small that both give zeros.
     x[0], x[1, :32], x[2] = 0, 0, x[2] * 1e-8
     x[3], x[4] = torch.arange(-32, 32) * 0.125, torch.arange(-32, 32) * 0.0625 + 8
     x[5] = torch.arange(-24, 40).clamp(max=24) * 0.25

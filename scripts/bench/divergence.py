@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench import llama_perplexity
+from bench.columns import in_columns
 from bench.gguf_file import spell, write_gguf
 from bench.lockstep import Evaluation
 from bench.processes import in_fresh_process, progress
@@ -128,9 +129,7 @@ def as_table(rows: list[KlRow]) -> str:
         ]
 
     head = ["", "Tokens", "Tokens/s", "Scoring s", "Wall s", "Disk MB", "Peak MB", "Mean KL", "Off exact by"]
-    table = [head, *(cells(row) for row in rows if not row.skipped)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in table]
+    lines = in_columns([head, *(cells(row) for row in rows if not row.skipped)])
     lines.append(
         f"\nExact --kl takes {rows[-1].seconds / rows[-2].seconds:.2f} times as long to score as no KL."
     )

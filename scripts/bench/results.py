@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from bench.columns import in_columns
 from bench.llama_perplexity import PROGRAM
 from bench.records import Row
 
@@ -60,8 +61,7 @@ def table(rows: list[dict[str, Any]]) -> list[str]:
     for row in rows:
         figures = ("-" if row[key] is None else form.format(row[key]) for key, (_, form) in COLUMNS.items())
         cells.append([row["name"], *figures])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]) for name, *rest in cells]
+    return in_columns(cells)
 
 
 def remarks(row: Row) -> list[str]:

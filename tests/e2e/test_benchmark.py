@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import pytest
+from make_seeded_model import SHAPES, write_model
 from support.program import ROOT, SAMPLE, run, succeeds
 
 SEQ_LEN, WINDOWS = 32, 7
@@ -121,3 +122,11 @@ def test_the_kl_benchmark_sets_each_tool_against_the_exact_kl(program, tmp_path)
     assert [row["scored_tokens"] for row in ours] == [WINDOWS * (SEQ_LEN - 1)] * 4
     assert [row["spilled_bytes"] > 0 for row in ours] == [False, True] * 2
     assert ours[1]["kl"] == pytest.approx(ours[3]["kl"], rel=1e-5)
+
+
+def test_the_memory_benchmark_has_a_row_for_each_budget(program, tmp_path):
+    model = write_model(tmp_path / "deep", SHAPES["tiny-gpt2"] | {"n_embd": 96, "n_layer": 12})
+    flags = ["--program", program, "--seq-len=32", "--windows=4", "--modes=exact", "--budgets=none,3MB"]
+    text = succeeds(sys.executable, ROOT / "scripts/benchmark_memory.py", model, *flags)
+    _, whole, streamed = (line.split() for line in text.splitlines())
+    assert (whole[:3], streamed[2], streamed[-1]) == (["deep", "exact", "none"], "3MB", whole[-1])

@@ -49,7 +49,9 @@ def test_a_slow_rank_claims_only_its_own_batch_size(long_job, alone):
     jobs = [long_job(numerics="exact", batch_size=size) for size in [1, 1200]]
     first, _ = run_by_hand(*jobs)
     assert first.digests == alone(numerics="exact").digests
-    assert jobs[0].timings["windows_by_rank"][0] % 1200 != 0
+    # With claims as large as the other's, it would score all of a model's windows or none. On a busy machine
+    # none is no fault: the other may claim first.
+    assert jobs[0].timings["windows_by_rank"][0] not in (1200, 2400)
     assert first.report["lockstep"]["proofs"][-1]["detail"].startswith("2 windows")
 
 

@@ -37,7 +37,9 @@ def test_streaming_changes_no_byte_of_the_report(evaluate, deep, exact_device, n
     assert streamed.files == whole.files
 
 
-@pytest.mark.parametrize("flags", [{"numerics": "exact"}, {"dtype": "bfloat16", "subject_round": "nearest:7"}])
+@pytest.mark.parametrize(
+    "flags", [{"numerics": "exact"}, {"dtype": "bfloat16", "subject_round": "nearest:7"}]
+)
 def test_a_divergence_streams_both_models_and_replays(evaluate, verify, deep, exact_device, flags):
     flags = flags | dict(subject=deep["qwen2"], kl=True, device=exact_device, batch_size=1)
     whole, streamed = evaluate(deep["gpt2"], **flags), evaluate(deep["gpt2"], **flags | SMALL)
@@ -94,5 +96,7 @@ def test_streaming_holds_a_small_part_of_the_model(job, exact_device, tmp_path):
 def test_a_budget_that_cannot_be_kept_is_refused(evaluate, deep):
     message = evaluate(deep["gpt2"], device_memory="500 kB", status=2).stderr
     assert re.search(r"needs about 1\.\d+ MB even a layer at a time, and --device-memory is 500 kB", message)
-    assert "lower --batch-size or" in evaluate(deep["gpt2"], device_memory="2MB", batch_size=8, status=2).stderr
+    assert (
+        "lower --batch-size or" in evaluate(deep["gpt2"], device_memory="2MB", batch_size=8, status=2).stderr
+    )
     assert '"8" is not a size such as' in evaluate(device_memory="8", status=2).stderr
