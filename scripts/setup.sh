@@ -61,6 +61,7 @@ install_test_tools() {
   install_system_packages <<'END'
 program openssl openssl  -
 program ip      iproute2 -
+program strace  strace   -
 END
   present header catch2/catch.hpp || install_system_packages <<'END'
 header catch2/catch_test_macros.hpp catch2 catch2

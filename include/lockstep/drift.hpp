@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/divergence.hpp"
 #include "lockstep/error.hpp"
 
 namespace lockstep {
@@ -72,12 +73,23 @@ struct CandidateDrift {
   std::vector<std::string> notices;  ///< What could not be checked, and the reports' caveats.
   /// After a failure, the shell command that bisects the worst window. Empty if the reports lack the tokens.
   std::string bisect;
-  std::string reference;  ///< Where the reference is a sweep, the path of its report of this subject.
+  std::string reference;   ///< Where the reference is a sweep, the path of its report of this subject.
+  std::string unequal_to;  ///< An earlier exact candidate whose bits it had to have and has not, or empty.
+  std::string
+      not_compared;  ///< What only a missing token file, or a thinner report, kept from being checked.
 };
 
 struct RequiredDevice {
   std::string device;
   bool present = false;
+  std::string stub;  ///< A report that names the device, and says too little to count. Or empty.
+};
+
+/// What one report says of its subject.
+struct GatedReport {
+  std::string path;
+  std::vector<Gate> gates;
+  std::string interval_caveat;  ///< That there are too few windows for what the gates judge, or empty.
 };
 
 struct DriftResult {
@@ -87,10 +99,15 @@ struct DriftResult {
   std::vector<RequiredDevice> required_devices;
   /// The other subjects of a sweep that single reports were set against.
   std::vector<std::string> not_compared;
+  /// The compared reports that have gates. Devices can agree on a subject that failed, so `passed` leaves
+  /// these out.
+  std::vector<GatedReport> gated;
+  bool gates_passed = true;
 };
 
 /// Checks each candidate against the reference and writes the summaries, if asked, whatever the verdict.
-/// Throws an Error with Status::bad_input for reports that are damaged or cannot be compared.
+/// Throws an Error with Status::bad_input for reports that are damaged or cannot be compared. Earlier
+/// summaries are then in the folder .previous inside `summary_out`.
 DriftResult check_drift(const DriftOptions& options);
 
 /// The result in each of its forms. Text from paths and reports is escaped for that form.

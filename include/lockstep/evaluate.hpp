@@ -78,11 +78,14 @@ struct EvaluateResult {
   int rank = 0;  ///< Rank 0 has the result. The others have only `passed`.
 
   std::optional<Divergence> divergence;
-  std::vector<Gate> gates;  ///< Those that were set.
+  std::vector<Gate> gates;           ///< Those that were set.
+  std::string interval_caveat;       ///< That there are too few windows for the intervals, or empty.
+  std::vector<std::string> notices;  ///< All that a reader must know before relying on the figures.
 };
 
 /// Scores both models on the same windows and writes the report, whether or not the gates are passed.
-/// A call that does not finish leaves a journal, from which the same call resumes.
+/// A call that does not finish leaves a journal, from which the same call resumes, and no report: an earlier
+/// one is then in the folder .previous inside `report_out`.
 /// It changes LibTorch's settings for the whole process, so call it from one thread at a time, and before
 /// anything else in the process uses CUDA.
 EvaluateResult evaluate(const EvaluateOptions& options, const Observer& observer = {});

@@ -17,16 +17,19 @@ struct PackOptions {
   /// The reports or sweeps, of which the first is the reference, and their bands. A pack holds its own
   /// summaries, so `summary_out` is refused.
   DriftOptions drift;
-  std::filesystem::path out;  ///< A folder that is absent or empty.
-  std::filesystem::path key;  ///< An Ed25519 private key, as PEM.
-  bool without_text = false;  ///< Leaves out the token ids and all that quotes them.
+  std::filesystem::path out;   ///< A folder that is absent or empty.
+  std::filesystem::path key;   ///< An Ed25519 private key, as PEM.
+  bool without_text = false;   ///< Leaves out the token ids and all that quotes them.
+  bool require_gates = false;  ///< A subject that failed a gate fails the pack too.
 };
 
 struct PackResult {
-  bool passed = false;               ///< False when the drift check failed. The pack is written all the same.
+  bool passed =
+      false;  ///< False when the drift check failed, or a required gate. The pack is written all the same.
   std::optional<DriftResult> drift;  ///< Absent from a pack of one report.
   bool holds_text = false;
-  std::string signer;  ///< The SHA-256 of the public key, as DER.
+  std::string signer;       ///< The SHA-256 of the public key, as DER.
+  std::vector<Gate> gates;  ///< Of all its reports.
 };
 
 /// Writes a signed pack, whole or not at all. A report that does not verify is refused, with
@@ -54,6 +57,7 @@ struct VerifyOptions {
   /// For a sweep, beside `subject`. Each of its reports is replayed with the model that has its subject's
   /// weights, and one that has none is not replayed.
   std::vector<std::string> more_subjects;
+  bool require_gates = false;  ///< A subject that failed a gate fails the verification too.
 };
 
 struct Finding {
@@ -88,9 +92,11 @@ struct VerifiedPack {
 };
 
 struct VerifyResult {
-  bool passed = false;
+  bool passed = false;  ///< The evidence is sound, and no required gate failed.
   std::optional<VerifiedPack> pack;
   std::vector<VerifiedReport> reports;  ///< None of a pack whose files are not as they were signed.
+  bool sound = false;       ///< Every check of the evidence held, whatever it says of the subject.
+  std::vector<Gate> gates;  ///< Of the reports that are true to their tokens.
 };
 
 /// Checks a report or a pack. What does not match is in the result; what cannot be read is an Error. A replay

@@ -14,7 +14,8 @@ struct Progress {
   std::int64_t total = 0;
 };
 
-/// The library never prints: it tells an observer, on the calling thread.
+/// The library never prints: it tells an observer, on the calling thread. A note is one line. It and a task
+/// may quote names as they were given, control characters included.
 struct Observer {
   std::function<void(const std::string&)> note = [](const std::string&) {};
   std::function<void(const Progress&)> progress = [](const Progress&) {};

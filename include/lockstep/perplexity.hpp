@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lockstep/error.hpp"
 #include "lockstep/observer.hpp"
@@ -68,6 +69,7 @@ struct PerplexityResult {
 
   int rank = 0;             ///< Rank 0 has the result, and the others have nothing else.
   std::string activations;  ///< "emulated" or "ignored" for a checkpoint that quantizes them, or empty.
+  std::vector<std::string> precision_lost;  ///< The layers in which exact products were seen to be coarse.
 };
 
 /// Measures one model's perplexity on a corpus. Like evaluate(), it changes LibTorch's

@@ -58,6 +58,7 @@ struct SweepResult {
   std::vector<Neighbours> neighbours;  ///< From the smallest pair up.
   double confidence = 0;               ///< Of all the intervals: 0.95.
   std::string setting;                 ///< The windows, the device and the numerics, in a sentence.
+  std::string interval_caveat;         ///< That there are too few windows for the intervals, or empty.
   std::filesystem::path page;          ///< sweep.html.
 
   int rank = 0;  ///< Rank 0 has the result. The others have only `passed`.

@@ -1,6 +1,6 @@
 #include "lockstep/calibrate.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/commands.hpp"
 #include "cli/flags.hpp"

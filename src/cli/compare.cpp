@@ -1,4 +1,5 @@
 #include "cli/instrument.hpp"
+#include "core/publication.hpp"
 
 namespace lockstep::cli {
 
@@ -13,8 +14,9 @@ Action define_compare(CLI::App& command) {
   add_reports(command, "folders", flags->options.folders, "What `probe` wrote")->type_name("DIR")->required();
   add_path(command, "--markdown", flags->options.markdown, "Write the result here too, as Markdown");
   return instrument_action(flags, [](const Options& options, const Observer&) {
+    const std::optional<Publication> publication(options.markdown);
     diagnose::Diagnosis diagnosis = diagnose::compare_probes(options.folders);
-    if (options.markdown) write_file(*options.markdown, as_markdown(diagnosis));
+    if (publication) publication->publish({{options.markdown->filename(), as_markdown(diagnosis)}});
     return diagnosis;
   });
 }

@@ -1,7 +1,7 @@
 #include "cli/console.hpp"
 
 #include <fmt/chrono.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -12,6 +12,7 @@
 #include <fstream>
 #include <tuple>
 
+#include "core/escape.hpp"
 #include "core/text.hpp"
 
 namespace lockstep::cli {
@@ -57,7 +58,7 @@ std::string bar_text(const Progress& progress, const std::string& status) {
   winsize size{};
   const size_t columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
   const std::string line =
-      fmt::format("[{:<{}}] {}  {}", std::string(filled, '='), width, status, progress.task);
+      fmt::format("[{:<{}}] {}  {}", std::string(filled, '='), width, status, printable(progress.task));
   return fmt::format("{:.{}}", line, columns - 1);
 }
 
@@ -85,7 +86,7 @@ Console::Console(std::filesystem::path log)
 Console::~Console() { clear_bar(); }
 
 Observer Console::observer() {
-  return {[this](const std::string& note) { print_line(note); },
+  return {[this](const std::string& note) { print_line(printable(note)); },
           [this](const Progress& progress) { show(progress); }};
 }
 
@@ -97,7 +98,7 @@ void Console::print_line(const std::string& line) {
 
 void Console::log(const std::string& line) {
   if (log_.empty()) return;
-  unlogged_ += fmt::format("{:%FT%TZ}  {}\n", fmt::gmtime(std::time(nullptr)), line);
+  unlogged_ += fmt::format("{:%FT%TZ}  {}\n", fmt::gmtime(std::time(nullptr)), printable_lines(line));
   if (std::ofstream(log_, std::ios::app) << unlogged_ << std::flush) unlogged_.clear();
 }
 
@@ -113,7 +114,7 @@ void Console::show(const Progress& progress) {
     show_text(fmt::format("\r{}\033[K", bar_text(progress, status)));
     bar_shown_ = true;
   } else {
-    print_line(fmt::format("{}: {}", progress.task, status));
+    print_line(fmt::format("{}: {}", printable(progress.task), status));
   }
 }
 

@@ -1,12 +1,13 @@
 #include "lockstep/evaluate.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/evaluation.hpp"
 #include "cli/flags.hpp"
+#include "core/escape.hpp"
 #include "core/json.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
@@ -49,7 +50,7 @@ void print_summary(const EvaluateOptions& options, const EvaluateResult& result)
   fmt::print("{:<10}  {:>11}  {:>11}  {:<16}  model\n", "perplexity", "preview", "final", "loss digest");
   const auto row = [](std::string_view role, const ModelResult& model, const std::string& id) {
     fmt::print("{:<10}  {:>#11.7g}  {:>#11.7g}  {:.16}  {}\n", role, model.preview_perplexity,
-               model.final_perplexity, model.losses_digest, id);
+               model.final_perplexity, model.losses_digest, printable(id));
   };
   row("baseline", result.baseline, options.baseline + (options.baseline_report ? ", as stored" : ""));
   row("subject", result.subject,
@@ -60,7 +61,8 @@ void print_summary(const EvaluateOptions& options, const EvaluateResult& result)
   if (result.divergence) print_divergence(*result.divergence, result.confidence);
   for (const Gate& gate : result.gates)
     fmt::print("gate    {}: {}\n", gate.passed ? "passed" : "FAILED", gate_text(gate));
-  fmt::print("report  {}\npage    {}\n", result.report.string(), result.page.string());
+  if (!result.interval_caveat.empty()) fmt::print("notice  {}\n", result.interval_caveat);
+  fmt::print("report  {}\npage    {}\n", printable(result.report.string()), printable(result.page.string()));
 }
 
 void print_json(const EvaluateOptions& options, const EvaluateResult& result) {
@@ -84,7 +86,9 @@ void print_json(const EvaluateOptions& options, const EvaluateResult& result) {
                    {"baseline_reused", options.baseline_report.has_value()},
                    {"determinism", result.determinism},
                    {"report", result.report.string()},
-                   {"page", result.page.string()}};
+                   {"page", result.page.string()},
+                   {"notices", result.notices}};
+  if (!result.interval_caveat.empty()) document["too_few_windows"] = true;
   if (result.divergence) document["divergence"] = divergence_json(*result.divergence);
   fmt::print("{}", format_json(document));
 }
@@ -97,10 +101,19 @@ Action define_evaluate(CLI::App& command) {
   command.footer(
       "Example:\n  lockstep evaluate --allow-network --baseline gpt2 --subject distilgpt2 --profile ci");
   add_flags(command, flags->options);
-  return [flags] {
+  return [flags, &command] {
     flags->options.join_ranks = true;
     EvaluateResult result;
     run_logged(flags->options.out / "evaluate.log", [&](const Observer& observer) {
+      if (command.count("--subject") > 1)
+        observer.note(
+            fmt::format("--subject was given more than once, and only the last, {}, is evaluated. `lockstep "
+                        "sweep BASELINE "
+                        "SUBJECT...` compares several.",
+                        flags->options.subject));
+      if (command.count("--baseline") > 1)
+        observer.note(fmt::format("--baseline was given more than once, and only the last, {}, is used.",
+                                  flags->options.baseline));
       result = evaluate(flags->options, observer);
       return result.report;
     });

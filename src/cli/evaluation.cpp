@@ -1,9 +1,10 @@
 #include "cli/evaluation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/console.hpp"
 #include "cli/flags.hpp"
+#include "core/escape.hpp"
 #include "core/names.hpp"
 
 namespace lockstep::cli {
@@ -65,7 +66,7 @@ void run_logged(const std::filesystem::path& log,
   try {
     const std::filesystem::path written = work(console.observer());
     if (written.empty()) return;
-    console.log(fmt::format("Wrote {}", written.string()));
+    console.log("Wrote " + printable(written.string()));
     if (!console.is_all_logged()) console.observer().note(fmt::format("Cannot write {}.", log.string()));
   } catch (const Error& error) {
     console.log(error.what());

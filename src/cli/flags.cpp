@@ -125,6 +125,11 @@ void add_band_flags(CLI::App& command, std::optional<double>& tolerance,
       ->type_name("FILE|NAME");
 }
 
+void add_gates_flag(CLI::App& command, bool& require_gates) {
+  command.add_flag("--require-gates", require_gates,
+                   "Exit 1 also when a report's subject failed one of its gates");
+}
+
 void add_drift_flags(CLI::App& command, DriftOptions& options) {
   add_band_flags(command, options.tolerance, options.bands);
   command

@@ -80,6 +80,7 @@ void add_memory_flag(CLI::App& command, ExecutionOptions& options);
 void add_rank_timeout(CLI::App& command, std::int64_t& seconds);
 void add_band_flags(CLI::App& command, std::optional<double>& tolerance,
                     std::optional<std::filesystem::path>& bands);
+void add_gates_flag(CLI::App& command, bool& require_gates);
 void add_drift_flags(CLI::App& command, DriftOptions& options);
 
 }  // namespace lockstep::cli

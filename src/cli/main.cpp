@@ -1,23 +1,52 @@
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <map>
+#include <nlohmann/json.hpp>
+#include <span>
 #include <tuple>
 
 #include "cli/commands.hpp"
+#include "core/error.hpp"
+#include "core/json.hpp"
 
 namespace lockstep::cli {
 namespace {
 
+constexpr std::string_view kLostFile =
+    "A file, such as a model's weights, was written to during the run, or its disk was lost.";
+
+/// The flag is looked for here, since the command line may be what is wrong.
+bool wants_json(std::span<char*> words) {
+  const auto end = std::ranges::find(words, std::string_view("--"));
+  return std::find(words.begin(), end, std::string_view("--json")) != end;
+}
+
+/// What a failure prints.
+struct Failure {
+  std::string text;  ///< For stderr.
+  std::string json;  ///< For stdout, or empty.
+};
+
+Failure failure_of(Status status, std::string_view cause, bool json) {
+  const std::string message = printable_lines(cause);
+  Json document = {{"error", {{"status", static_cast<int>(status)}, {"message", message}}}};
+  if (status == Status::check_failed) document["passed"] = false;
+  return {fmt::format("lockstep: {}\n", message), json ? format_json(document) : ""};
+}
+
+/// Made beforehand, since a signal's handler may not allocate.
+Failure lost_file;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
 /// A mapped file that has been cut short raises SIGBUS where it is read.
 void report_lost_file(int /*signal*/) {
-  constexpr std::string_view message =
-      "\nlockstep: A file, such as a model's weights, was written to during the run, or its disk was lost.\n";
-  std::ignore = write(STDERR_FILENO, message.data(), message.size());
+  std::ignore = write(STDERR_FILENO, "\n", 1);
+  std::ignore = write(STDERR_FILENO, lost_file.text.data(), lost_file.text.size());
+  std::ignore = write(STDOUT_FILENO, lost_file.json.data(), lost_file.json.size());
   _exit(static_cast<int>(Status::run_failed));
 }
 
@@ -49,14 +78,17 @@ Status run(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
-  } catch (const CLI::RequiredError& error) {
-    app.exit(error);
-    if (std::find(argv, argv + argc, std::string_view("--data")) != argv + argc)
-      fmt::print(stderr,
-                 "--data takes every word up to the next flag, so a model or a report goes before it.\n");
-    return Status::bad_input;
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return Status::ok;
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? Status::ok : Status::bad_input;
+    const bool data_took_it = dynamic_cast<const CLI::RequiredError*>(&error) != nullptr &&
+                              std::find(argv, argv + argc, std::string_view("--data")) != argv + argc;
+    throw bad_input(
+        "{}\n{}Run with --help for more information.", error.what(),
+        Lines{data_took_it
+                  ? "--data takes every word up to the next flag, so a model or a report goes before it.\n"
+                  : ""});
   }
   if (app.get_subcommands().empty()) {
     fmt::print(stderr, "{}", app.help());
@@ -72,18 +104,25 @@ Status run(int argc, char** argv) {
 }  // namespace lockstep::cli
 
 int main(int argc, char** argv) {
+  using lockstep::Status;
+  namespace cli = lockstep::cli;
   // A file size limit then shows as a failed write, which removes its partial file.
   std::signal(SIGXFSZ, SIG_IGN);
-  std::signal(SIGBUS, lockstep::cli::report_lost_file);
+  const bool json = cli::wants_json({argv, argv + argc});
+  cli::lost_file = cli::failure_of(Status::run_failed, cli::kLostFile, json);
+  std::signal(SIGBUS, cli::report_lost_file);
   // After `2>&-`, the journal would get stderr's descriptor, and its messages.
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
   }
   try {
-    return static_cast<int>(lockstep::cli::run(argc, argv));
+    return static_cast<int>(cli::run(argc, argv));
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "lockstep: %s\n", error.what());
     const auto* ours = dynamic_cast<const lockstep::Error*>(&error);
-    return static_cast<int>(ours != nullptr ? ours->status() : lockstep::Status::run_failed);
+    const Status status = ours != nullptr ? ours->status() : Status::run_failed;
+    const cli::Failure failure = cli::failure_of(status, error.what(), json);
+    std::fputs(failure.text.c_str(), stderr);
+    std::fputs(failure.json.c_str(), stdout);
+    return static_cast<int>(status);
   }
 }

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
@@ -8,18 +8,24 @@
 #include "core/escape.hpp"
 #include "core/json.hpp"
 #include "lockstep/evidence.hpp"
+#include "report/verdict.hpp"
 
 namespace lockstep::cli {
 namespace {
 
 void print_summary(const PackOptions& options, const PackResult& result) {
-  fmt::print("{}\n", result.drift ? drift_table(*result.drift) : "One report has no drift to check.\n");
+  fmt::print("{}", result.drift ? drift_table(*result.drift) : "One report has no drift to check.\n");
+  if (const auto failure = gates_failure(result.gates); failure && (!result.drift || result.drift->passed))
+    fmt::print("{}The evidence is sound. {}\n", result.passed ? "" : "FAIL: ", *failure);
+  if (options.require_gates && result.gates.empty()) fmt::print("No gate was set, so none could fail.\n");
+  fmt::print("\n");
   fmt::print("pack    {}\npage    {}\nsigner  {}\n", printable(options.out.string()),
              printable((options.out / "index.html").string()), result.signer);
 }
 
 void print_json(const PackOptions& options, const PackResult& result) {
   Json document = {{"passed", result.passed},
+                   {"gates_passed", !gates_failure(result.gates)},
                    {"pack", options.out.string()},
                    {"signer", result.signer},
                    {"holds_text", result.holds_text}};
@@ -45,6 +51,7 @@ Action define_pack(CLI::App& command) {
   command.add_flag("--without-text", o.without_text,
                    "Leave the evaluated text out; a replay then needs the corpus");
   add_drift_flags(command, o.drift);
+  add_gates_flag(command, o.require_gates);
   return [flags] {
     Console console;
     const PackResult result = make_pack(flags->options, console.observer());

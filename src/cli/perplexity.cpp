@@ -1,15 +1,17 @@
 #include "lockstep/perplexity.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/flags.hpp"
+#include "core/escape.hpp"
 #include "core/json.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
+#include "report/verdict.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -55,8 +57,8 @@ void print_text_measures(const TextMeasures& text) {
 }
 
 void print_summary(const PerplexityOptions& options, const PerplexityResult& result) {
-  fmt::print("{}, protocol {}: {} of {} tokens, stride {}{}\n", options.model, name_of(options.protocol),
-             counted(result.windows, "window"), result.seq_len, result.stride,
+  fmt::print("{}, protocol {}: {} of {} tokens, stride {}{}\n", printable(options.model),
+             name_of(options.protocol), counted(result.windows, "window"), result.seq_len, result.stride,
              result.start_token ? fmt::format(", start token {}", *result.start_token) : "");
   fmt::print("{} of {} scored; {}, {} {}, determinism {}\n\n", with_commas(result.scored_tokens),
              counted(result.corpus_tokens, "token"), result.device, name_of(options.execution.numerics),
@@ -68,6 +70,8 @@ void print_summary(const PerplexityOptions& options, const PerplexityResult& res
   if (result.token_standard_error) {
     error += fmt::format(" ({:#.4g} if tokens were independent)", *result.token_standard_error);
   }
+  if (result.standard_error && result.windows < kEnoughWindows)
+    error += fmt::format("; rough, from under {} windows", kEnoughWindows);
   print_row("standard error", error);
   if (result.text) print_text_measures(*result.text);
   if (!result.activations.empty()) print_row("activations", result.activations);
@@ -105,6 +109,7 @@ void print_json(const PerplexityOptions& options, const PerplexityResult& result
                    {"batch_size", result.batch_size},
                    {"determinism", result.determinism}});
   if (!result.activations.empty()) document["activations"] = result.activations;
+  if (!result.precision_lost.empty()) document["precision_lost"] = result.precision_lost;
   fmt::print("{}", format_json(document));
 }
 

@@ -1,6 +1,6 @@
 #include "lockstep/sweep.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/commands.hpp"
 #include "cli/evaluation.hpp"

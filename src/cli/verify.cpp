@@ -10,6 +10,7 @@
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "lockstep/evidence.hpp"
+#include "report/verdict.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -24,6 +25,7 @@ void add_flags(CLI::App& command, VerifyOptions& o) {
       ->required();
   add_path(command, "--public-key", o.public_key, "The PEM key of the signer that the pack should have");
   add_band_flags(command, o.tolerance, o.bands);
+  add_gates_flag(command, o.require_gates);
   add_data_flags(command, o.data);
 
   command.option_defaults()->group("Replay");
@@ -68,6 +70,26 @@ void print_replay(const Replay& replay) {
              with_commas(replay.forged_windows), certain ? 100 : std::min(100 * replay.chance, 99.99));
 }
 
+/// Of the evidence, and of the subject if that failed.
+std::string verdict_of(const VerifyOptions& options, const VerifyResult& result) {
+  const std::optional<std::string> failure = gates_failure(result.gates);
+  if (!result.sound) return trim("FAIL: a check did not hold. " + failure.value_or(""));
+  std::vector<std::string> unchecked;
+  if (result.pack && !result.pack->signer_checked) unchecked.emplace_back("the signer is unchecked");
+  const auto skipped =
+      std::ranges::count_if(result.reports, [](const VerifiedReport& report) { return !report.replay; });
+  if (options.replay && skipped > 0)
+    unchecked.push_back(fmt::format("{} of {} {} not replayed", skipped,
+                                    counted(std::ssize(result.reports), "report"),
+                                    skipped == 1 ? "was" : "were"));
+  if (options.require_gates && result.gates.empty()) unchecked.emplace_back("no gate was set");
+  const std::string held = unchecked.empty()
+                               ? "every check held."
+                               : fmt::format("every check held, but {}.", fmt::join(unchecked, " and "));
+  if (!failure) return "PASS: " + held;
+  return fmt::format("{}The evidence is sound: {} {}", result.passed ? "" : "FAIL: ", held, *failure);
+}
+
 void print_summary(const VerifyOptions& options, const VerifyResult& result) {
   if (const auto& pack = result.pack) {
     fmt::print("Pack: {}\n", printable(options.path.string()));
@@ -83,18 +105,7 @@ void print_summary(const VerifyOptions& options, const VerifyResult& result) {
     for (const std::string& notice : report.notices) fmt::print("  Notice: {}\n", printable(notice));
     fmt::print("\n");
   }
-  std::vector<std::string> unchecked;
-  if (result.pack && !result.pack->signer_checked) unchecked.emplace_back("the signer is unchecked");
-  const auto skipped =
-      std::ranges::count_if(result.reports, [](const VerifiedReport& report) { return !report.replay; });
-  if (options.replay && skipped > 0)
-    unchecked.push_back(fmt::format("{} of {} {} not replayed", skipped,
-                                    counted(std::ssize(result.reports), "report"),
-                                    skipped == 1 ? "was" : "were"));
-  fmt::print("{}\n", !result.passed ? "FAIL: a check did not hold."
-                     : unchecked.empty()
-                         ? "PASS: every check held."
-                         : fmt::format("PASS: every check held, but {}.", fmt::join(unchecked, " and ")));
+  fmt::print("{}\n", verdict_of(options, result));
 }
 
 Json checks_json(const std::vector<Finding>& checks) {
@@ -122,7 +133,9 @@ Json report_json(const VerifiedReport& report) {
 }
 
 void print_json(const VerifyResult& result) {
-  Json document = {{"passed", result.passed}, {"reports", Json::array()}};
+  Json document = {{"passed", result.passed}, {"sound", result.sound}, {"reports", Json::array()}};
+  // Evidence that is not sound vouches for no gate.
+  document["gates_passed"] = gates_failure(result.gates) ? Json(false) : result.sound ? Json(true) : Json();
   for (const VerifiedReport& report : result.reports) document["reports"].push_back(report_json(report));
   if (const auto& pack = result.pack) {
     document["pack"] = {{"checks", checks_json(pack->checks)},

@@ -1,6 +1,6 @@
 #include "core/escape.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <utf8proc.h>
 
 #include <cctype>
@@ -32,6 +32,12 @@ std::string printable(std::string_view text) {
     }
   }
   return result;
+}
+
+std::string printable_lines(std::string_view text) {
+  const size_t end = text.find('\n');
+  if (end == std::string_view::npos) return printable(text);
+  return printable(text.substr(0, end)) + '\n' + printable_lines(text.substr(end + 1));
 }
 
 std::string markdown_text(std::string_view text) {

@@ -10,6 +10,9 @@ namespace lockstep {
 /// are spelled out as \xNN.
 std::string printable(std::string_view text);
 
+/// The same for each line of a message.
+std::string printable_lines(std::string_view text);
+
 /// Printable, and literal inside a line or a table cell of Markdown.
 std::string markdown_text(std::string_view text);
 

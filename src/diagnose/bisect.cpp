@@ -7,7 +7,7 @@
 #include "engine/inputs.hpp"
 #include "engine/runner.hpp"
 #include "evidence/audit.hpp"
-#include "evidence/plan_table.hpp"
+#include "report/plan_table.hpp"
 #include "report/read.hpp"
 #include "report/tokens.hpp"
 

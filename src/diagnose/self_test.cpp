@@ -19,7 +19,8 @@ std::string run_self_test(const Device& device, const std::string& path, int thr
   constexpr std::int64_t kVocabulary = 301;
 
   const exact::StandardFloatMode float_mode;
-  Operators operators(open_backend(device, path, threads), at::Device(device.name()));
+  Operators operators(open_backend(device, path, threads), at::Device(device.name()),
+                      std::make_shared<lowering::PrecisionWatch>());
   std::uint64_t seed = 0;
   const auto drawn = [&](const Shape& shape, double deviation) {
     return seeded_tensor(shape, ++seed, deviation).to(operators.device());

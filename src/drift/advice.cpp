@@ -33,6 +33,8 @@ std::vector<std::pair<std::string, std::string>> settings_of(const Report& repor
 
 std::vector<std::string> notices(const Reading& reference, const Reading& candidate) {
   std::vector<std::string> lines;
+  if (std::error_code ignored; fs::equivalent(reference.file, candidate.file, ignored))
+    lines.emplace_back("The reference and the candidate are one file, so this shows nothing about a device.");
   const int ours = arithmetic_of(reference);
   const int theirs = arithmetic_of(candidate);
   if (ours != 0 && theirs != 0 && ours != theirs) {
@@ -52,10 +54,8 @@ std::vector<std::string> notices(const Reading& reference, const Reading& candid
         lines.push_back(fmt::format("Of the {}: {}", role, caveat));
       continue;
     }
-    const bool has_scores = std::ranges::any_of(
-        reading->series, [](const Series& series) { return series.perplexity || !series.logloss.empty(); });
     lines.push_back(
-        has_scores
+        depth_of(*reading) > Depth::ratio
             ? fmt::format(
                   "The {} was not written by Lockstep. It has no digests to show that the work is the "
                   "same, and is compared on the values that it has.",
@@ -69,6 +69,19 @@ std::vector<std::string> notices(const Reading& reference, const Reading& candid
           fmt::format("The {}'s determinism level is \"{}\", so a rerun may differ.", role, *level));
   }
   return lines;
+}
+
+std::string what_is_not_compared(const Reading& reference, const Reading& candidate) {
+  if (reference.report && candidate.report) {
+    const auto fault = tokens_fault(reference, candidate);
+    return fault ? "single tokens, because " + *fault : "";
+  }
+  if (depth_of(reference) == depth_of(candidate)) return {};
+  constexpr std::array kLacking = {"all but the ratio", "all but the ratio and the perplexities",
+                                   "digests and single tokens"};
+  return fmt::format("{}, because the {} has no more",
+                     kLacking.at(static_cast<size_t>(std::min(depth_of(reference), depth_of(candidate)))),
+                     depth_of(reference) < depth_of(candidate) ? "reference" : "candidate");
 }
 
 std::string bisect_command(const Reading& reference, const Reading& candidate) {

@@ -1,6 +1,7 @@
 #include "drift/bits.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "core/text.hpp"
 #include "statistics/spread.hpp"
@@ -63,6 +64,18 @@ std::vector<DriftCheck> check_bits(const Reading& reference, const Reading& cand
                       .passed = equal,
                       .detail = equal ? fmt::format("the bits are equal (digest {:.16})", expected.at(group))
                                       : locate_difference(reference, candidate, group)});
+  }
+  // The figures follow from the bits, so a digest that is equal beside figures that are not was copied.
+  const auto figures = [](const Report& report) {
+    return std::tie(report.baseline.preview, report.baseline.final, report.subject.preview,
+                    report.subject.final, report.comparison.ratio);
+  };
+  if (std::ranges::all_of(checks, &DriftCheck::passed) &&
+      figures(*reference.report) != figures(*candidate.report)) {
+    checks.push_back(
+        {.name = "figures",
+         .detail =
+             "the digests are equal and the figures are not. `lockstep verify` tells which is damaged"});
   }
   return checks;
 }

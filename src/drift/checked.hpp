@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "drift/reading.hpp"
+#include "pages/html.hpp"
 
 namespace lockstep {
 
@@ -22,10 +23,10 @@ struct CheckedReports {
 /// check_drift() without its summaries. Relative paths of reports are looked up under `root`.
 CheckedReports check_reports(const DriftOptions& options, const fs::path& root = {});
 
-/// drift.html. It quotes the corpus where the reports hold it.
-std::string drift_page(const CheckedReports& checked);
+/// drift.html. It quotes the corpus where the reports hold it. `preface` follows the verdict.
+std::string drift_page(const CheckedReports& checked, const pages::Html& preface = {});
 
-/// drift.json, drift.md and drift.junit.xml.
+/// drift.md, drift.junit.xml and drift.json.
 Files summary_files(const DriftResult& result);
 
 }  // namespace lockstep

@@ -116,7 +116,7 @@ void require_comparable(const Reading& reference, const Reading& candidate) {
   throw bad_input(
       "{} and {} cannot be compared, because they describe different work:\n{}"
       "Evaluate both with the same models, data, seed, profile and gates.",
-      printable(reference.label.path), printable(candidate.label.path), lines);
+      printable(reference.label.path), printable(candidate.label.path), Lines{lines});
 }
 
 std::vector<Difference> context_differences(const Reading& reference, const Reading& candidate) {

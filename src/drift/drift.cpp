@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/escape.hpp"
+#include "core/publication.hpp"
 #include "drift/advice.hpp"
 #include "drift/bits.hpp"
 #include "drift/checked.hpp"
@@ -14,6 +15,11 @@
 namespace lockstep {
 namespace {
 
+constexpr const char* kDriftJsonName = "drift.json";
+constexpr const char* kDriftJunitName = "drift.junit.xml";
+constexpr const char* kDriftMarkdownName = "drift.md";
+constexpr const char* kDriftPageName = "drift.html";
+
 void require_device_name(std::string_view name) {
   constexpr std::string_view indexed = "cuda:";
   const bool one_gpu = name.starts_with(indexed) && name != indexed &&
@@ -22,30 +28,72 @@ void require_device_name(std::string_view name) {
     throw bad_input("--require-devices takes cpu, cuda, cuda:N and mps, not \"{}\".", printable(name));
 }
 
-/// Each of a sweep's subjects needs it. A run that a CPU and a GPU shared is evidence for neither.
-bool has_device(const CheckedReports& checked, std::string_view wanted) {
-  const auto matches = [&](const Reading& reading) {
-    if (reading.report && !is_of_one_device_kind(*reading.report)) return false;
-    return reading.label.device == wanted || device_kind(reading.label.device) == wanted;
-  };
-  std::vector<bool> found(checked.references.size());
-  std::transform(checked.references.begin(), checked.references.end(), found.begin(), matches);
-  for (const Candidate& candidate : checked.candidates) {
-    if (matches(candidate.reading)) found[candidate.reference] = true;
+/// The reports of one subject, with the reference first.
+using Group = std::vector<const Reading*>;
+
+/// Each of a sweep's subjects needs it. A run that a CPU and a GPU shared is evidence for neither, and a
+/// report that gives less to check than another cannot stand in for its device.
+RequiredDevice find_device(const std::vector<Group>& groups, const std::string& wanted) {
+  RequiredDevice required{wanted, true};
+  for (const Group& group : groups) {
+    Depth fullest = Depth::ratio;
+    const Reading* best = nullptr;
+    for (const Reading* reading : group) {
+      fullest = std::max(fullest, depth_of(*reading));
+      if (reading->report && !is_of_one_device_kind(*reading->report)) continue;
+      if (reading->label.device != wanted && device_kind(reading->label.device) != wanted) continue;
+      if (best == nullptr || depth_of(*reading) > depth_of(*best)) best = reading;
+    }
+    if (best != nullptr && depth_of(*best) == fullest) continue;
+    required.present = false;
+    if (best != nullptr) required.stub = best->label.path;
   }
-  return std::ranges::count(found, false) == 0;
+  return required;
 }
 
-CandidateDrift check_candidate(const Reading& reference, const Reading& candidate, const Bands& bands) {
+/// A reference that is native, foreign or without a KL says nothing of whether two exact candidates agree. So
+/// one is also held to the first earlier candidate that has all the digests that it has.
+void hold_to_earlier(const Group& earlier, const Reading& candidate, CandidateDrift& drift) {
+  const auto ours =
+      std::ranges::find_if(earlier, [](const Reading* other) { return other->report.has_value(); });
+  if (candidate.report && ours != earlier.end()) require_comparable(**ours, candidate);
+  for (const bool for_kl : {false, true}) {
+    const auto peer = std::ranges::find_if(earlier, [&](const Reading* other) {
+      return promise_equal_bits(*other, candidate) && (!for_kl || divergence_of(*other) != nullptr);
+    });
+    if (peer == earlier.end() || peer == earlier.begin()) continue;
+    for (DriftCheck& check : check_bits(**peer, candidate)) {
+      if (check.name.starts_with(kDivergenceGroup) != for_kl) continue;
+      check.detail = fmt::format("against {}, {}", (*peer)->label.path, check.detail);
+      if (!check.passed && drift.unequal_to.empty()) {
+        drift.unequal_to = (*peer)->label.path;
+        drift.bisect = bisect_command(**peer, candidate);
+      }
+      drift.checks.push_back(std::move(check));
+    }
+  }
+}
+
+CandidateDrift check_candidate(const Group& earlier, const Reading& candidate, const Bands& bands) {
+  const Reading& reference = *earlier.front();
   require_comparable(reference, candidate);
   CandidateDrift drift{.report = candidate.label,
                        .bit_for_bit = promise_equal_bits(reference, candidate),
                        .checks = run_checks(reference, candidate, bands.of(candidate.label)),
                        .context = context_differences(reference, candidate),
-                       .notices = notices(reference, candidate)};
+                       .notices = notices(reference, candidate),
+                       .not_compared = what_is_not_compared(reference, candidate)};
+  hold_to_earlier(earlier, candidate, drift);
   drift.passed = std::ranges::all_of(drift.checks, &DriftCheck::passed);
-  if (!drift.passed) drift.bisect = bisect_command(reference, candidate);
+  if (!drift.passed && drift.unequal_to.empty()) drift.bisect = bisect_command(reference, candidate);
   return drift;
+}
+
+void add_gates(const Reading& reading, DriftResult& result) {
+  if (!reading.report || gates_of(*reading.report).empty()) return;
+  result.gated.push_back(
+      {reading.label.path, gates_of(*reading.report), interval_caveat(*reading.report).value_or("")});
+  result.gates_passed &= gate_passed(*reading.report);
 }
 
 }  // namespace
@@ -58,32 +106,39 @@ CheckedReports check_reports(const DriftOptions& options, const fs::path& root) 
   CheckedReports checked = match_reports(options, root);
 
   DriftResult& result = checked.result;
+  std::vector<Group> groups;
+  for (const Reading& reference : checked.references) {
+    groups.push_back({&reference});
+    add_gates(reference, result);
+  }
   for (const auto& [reading, index] : checked.candidates) {
-    const Reading& reference = checked.references[index];
-    result.candidates.push_back(check_candidate(reference, reading, bands));
-    if (reference.label.path != result.reference.path)
-      result.candidates.back().reference = reference.label.path;
+    result.candidates.push_back(check_candidate(groups[index], reading, bands));
+    if (const std::string& path = checked.references[index].label.path; path != result.reference.path)
+      result.candidates.back().reference = path;
+    groups[index].push_back(&reading);
+    add_gates(reading, result);
   }
   for (const std::string& device : options.require_devices)
-    result.required_devices.push_back({device, has_device(checked, device)});
+    result.required_devices.push_back(find_device(groups, device));
   result.passed = std::ranges::all_of(result.candidates, &CandidateDrift::passed) &&
                   std::ranges::all_of(result.required_devices, &RequiredDevice::present);
   return checked;
 }
 
 Files summary_files(const DriftResult& result) {
-  return {{"drift.json", drift_json(result)},
-          {"drift.md", drift_markdown(result)},
-          {"drift.junit.xml", drift_junit(result)}};
+  return {{kDriftMarkdownName, drift_markdown(result)},
+          {kDriftJunitName, drift_junit(result)},
+          {kDriftJsonName, drift_json(result)}};
 }
 
 DriftResult check_drift(const DriftOptions& options) {
+  if (!options.summary_out) return check_reports(options).result;
+  const Publication publication(*options.summary_out,
+                                {kDriftJsonName, kDriftJunitName, kDriftMarkdownName, kDriftPageName});
   const CheckedReports checked = check_reports(options);
-  if (options.summary_out) {
-    Files files = summary_files(checked.result);
-    files.emplace_back("drift.html", drift_page(checked));
-    write_files(*options.summary_out, files);
-  }
+  Files files = summary_files(checked.result);
+  files.emplace(files.begin(), kDriftPageName, drift_page(checked));
+  publication.publish(files);
   return checked.result;
 }
 

@@ -8,6 +8,7 @@
 #include "drift/bands.hpp"
 #include "report/format.hpp"
 #include "report/read.hpp"
+#include "report/table_check.hpp"
 
 namespace lockstep {
 namespace {
@@ -32,9 +33,6 @@ std::string quote_non_finite(std::string_view json) {
   }
   return result;
 }
-
-/// Even a null one counts: a damaged report of ours must not get the lighter checks of a foreign one.
-bool has_lockstep_key(const Field& document) { return document.raw().contains("lockstep"); }
 
 std::optional<double> perplexity_at(const Field& document, std::string_view place) {
   const auto field = find_at(document, place);
@@ -66,33 +64,41 @@ std::array<Series, 4> read_series(const Field& document) {
           series("subject", "final", "primary_metric.final", "evaluation_windows.final.logloss")};
 }
 
-/// Returns what is wrong with the table in `folder`, or else fills `table` in.
-std::string_view load_tokens(const fs::path& folder, const Report& report, TokenTable& table) {
-  if (!has_token_table(folder)) return "is missing";
-  TokenTable found;
-  try {
-    found = read_token_table(folder);
-  } catch (const Error&) {
-    return "cannot be read";
-  }
-  const bool matches = column_digests(found) == column_digests(report) &&
-                       found.columns.contains(kKl) == found.columns.contains(kSameTop) &&
-                       std::ranges::all_of(found.columns, [&](const auto& column) {
-                         return is_finite(scored_values(found, column.first));
-                       });
-  if (!matches || found.seq_len != report.dataset.seq_len) return "does not match its report";
-  table = std::move(found);
-  return {};
+TokenTable tokens_beside(const fs::path& file, const Report& report) {
+  const fs::path folder = file.parent_path();
+  std::error_code absent;
+  if (!has_token_table(folder) && !fs::is_symlink(folder / kTokensFileName, absent)) return {};
+  TokenTable table = read_token_table(folder);
+  const std::optional<std::string> mismatch = table_mismatch(report, table);
+  if (!mismatch) return table;
+  // A copy under another name may lie in the folder of the report that the table belongs to.
+  if (file.filename() != kReportFileName && is_file(folder / kReportFileName)) return {};
+  throw bad_input("The token file beside {} is damaged, or from another run: {}. Restore it.", file.string(),
+                  *mismatch);
 }
 
 }  // namespace
+
+Depth depth_of(const Reading& reading) {
+  if (reading.report) return Depth::digests;
+  if (std::ranges::any_of(reading.series, [](const Series& series) { return !series.logloss.empty(); }))
+    return Depth::windows;
+  const auto has_perplexity = [](const Series& series) { return series.perplexity.has_value(); };
+  return std::ranges::any_of(reading.series, has_perplexity) ? Depth::perplexities : Depth::ratio;
+}
+
+Field read_document(const fs::path& file) {
+  return parse_json(quote_non_finite(read_file(file, kLargestJson)), printable(file.string()));
+}
+
+bool has_lockstep_key(const Field& document) { return document.raw().contains("lockstep"); }
 
 std::optional<std::string> tokens_fault(const Reading& reference, const Reading& candidate) {
   const auto fault = [](std::string_view side, std::string_view what) {
     return fmt::format("the {}'s {} {}", side, kTokensFileName, what);
   };
-  if (!reference.tokens_fault.empty()) return fault("reference", reference.tokens_fault);
-  if (!candidate.tokens_fault.empty()) return fault("candidate", candidate.tokens_fault);
+  if (reference.tokens.scored.empty()) return fault("reference", "is missing");
+  if (candidate.tokens.scored.empty()) return fault("candidate", "is missing");
   if (reference.tokens.scored != candidate.tokens.scored) return fault("candidate", "scores other tokens");
   return std::nullopt;
 }
@@ -124,11 +130,10 @@ std::optional<std::string> text_of(const std::optional<Field>& field) {
 
 Reading read_for_drift(const fs::path& path, const fs::path& root) {
   const fs::path file = report_file(root / path);
-  const Field document =
-      parse_json(quote_non_finite(read_file(file, kLargestJson)), printable(file.string()));
-  Reading reading{.label = {path.string(), std::string(kUnknownDevice)}, .document = document};
+  const Field document = read_document(file);
+  Reading reading{.label = {path.string(), std::string(kUnknownDevice)}, .file = file, .document = document};
   if (has_lockstep_key(document)) reading.report = parse_report(document);
-  if (reading.report) reading.tokens_fault = load_tokens(file.parent_path(), *reading.report, reading.tokens);
+  if (reading.report) reading.tokens = tokens_beside(file, *reading.report);
   if (const auto device = find_at(document, "meta.device")) reading.label.device = device->string();
   reading.ratio = document["primary_metric"]["ratio_vs_baseline"].number();
 

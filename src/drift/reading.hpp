@@ -23,18 +23,25 @@ struct Series {
 /// What the drift checker knows of one report, be it ours, InvarLock's or a bare ratio.
 struct Reading {
   ReportLabel label;
+  fs::path file;
   Field document;
   std::optional<Report> report;  ///< Only where Lockstep wrote it.
-  /// The table beside it. Reports get copied without theirs, or next to another run's, and then this is empty
-  /// and `tokens_fault` says why: "is missing".
-  TokenTable tokens;
-  std::string_view tokens_fault = "is missing";
+  TokenTable tokens;             ///< Empty where the report was copied without them.
   double ratio = 0;
   std::array<Series, 4> series;  ///< In the same order in every Reading.
 };
 
-/// Reads a report's folder or JSON file. One that has the key `lockstep` must be whole. A relative
-/// path is looked up under `root`.
+/// How much a report gives to check, from least to most.
+enum class Depth { ratio, perplexities, windows, digests };
+Depth depth_of(const Reading& reading);
+
+/// A report's JSON, be it ours or InvarLock's.
+Field read_document(const fs::path& file);
+/// Even a null one counts: a damaged report of ours must not get the lighter checks of a foreign one.
+bool has_lockstep_key(const Field& document);
+
+/// Reads a report's folder or JSON file. One that has the key `lockstep` must be whole, and so must a token
+/// file beside it. A relative path is looked up under `root`.
 Reading read_for_drift(const fs::path& path, const fs::path& root = {});
 
 /// Null where the report has none.

@@ -37,6 +37,8 @@ Json candidate_json(const CandidateDrift& candidate) {
   }
   entry["notices"] = candidate.notices;
   if (!candidate.reference.empty()) entry["reference"] = candidate.reference;
+  if (!candidate.unequal_to.empty()) entry["unequal_to"] = candidate.unequal_to;
+  if (!candidate.not_compared.empty()) entry["not_compared"] = candidate.not_compared;
   if (!candidate.bisect.empty()) entry["bisect"] = candidate.bisect;
   return entry;
 }
@@ -47,10 +49,13 @@ std::string drift_json(const DriftResult& result) {
   Json candidates = Json::array();
   for (const CandidateDrift& candidate : result.candidates) candidates.push_back(candidate_json(candidate));
   Json devices = Json::array();
-  for (const RequiredDevice& required : result.required_devices)
+  for (const RequiredDevice& required : result.required_devices) {
     devices.push_back({{"device", required.device}, {"present", required.present}});
+    if (!required.stub.empty()) devices.back()["stub"] = required.stub;
+  }
   Json document = {{"format", kSummaryFormat},
                    {"passed", result.passed},
+                   {"gates_passed", result.gates_passed},
                    {"reference", label_json(result.reference)},
                    {"candidates", candidates},
                    {"required_devices", devices}};

@@ -36,7 +36,8 @@ Html opening(const CheckedReports& checked) {
                           is_one ? report->subject.id : counted(std::ssize(checked.references), "subject"),
                           report->baseline.id, report->dataset.split, report->dataset.seq_len);
   }
-  return pages::verdict("device drift", checked.result.passed ? pages::Tone::pass : pages::Tone::fail,
+  const bool passed = checked.result.passed && checked.result.gates_passed;
+  return pages::verdict("device drift", passed ? pages::Tone::pass : pages::Tone::fail,
                         wording::verdict(checked.result), detail, warnings);
 }
 
@@ -53,8 +54,8 @@ Html against_bands(const CandidateDrift& candidate, const Reading& reference, co
   Html html = Html::format(
       "<h3>{} {}</h3>\n{}", pages::badge(candidate.passed), name_of(reading),
       pages::table("lrrrrrr",
-                   {"Check", "Reference", "Candidate", "Drift", "Band", "To band, log scale", "Result"},
-                   rows));
+                   {"Check", "Reference", "Candidate", "Drift", "Band", "To band, log scale", "Result"}, rows,
+                   pages::Narrow::stacks));
   for (const std::string& notice : candidate.notices)
     html += Html::format("<p class=\"warning\">{}</p>\n", notice);
   if (!candidate.bisect.empty())
@@ -81,14 +82,15 @@ Html platforms(const CandidateDrift& candidate) {
   for (const Difference& difference : candidate.context)
     rows.push_back(
         {difference.field, wording::shown(difference.reference), wording::shown(difference.candidate)});
-  return Html::format("<h3>{}</h3>\n{}", candidate.report.path,
-                      rows.empty() ? Html::format("<p>Nothing that the reports record.</p>\n")
-                                   : pages::table("lll", {"Field", "Reference", "Candidate"}, rows));
+  return Html::format(
+      "<h3>{}</h3>\n{}", candidate.report.path,
+      rows.empty() ? Html::format("<p>Nothing that the reports record.</p>\n")
+                   : pages::table("lll", {"Field", "Reference", "Candidate"}, rows, pages::Narrow::stacks));
 }
 
 }  // namespace
 
-std::string drift_page(const CheckedReports& checked) {
+std::string drift_page(const CheckedReports& checked, const Html& preface) {
   Html bands;
   Html context;
   std::vector<pages::Contrast> contrasts;
@@ -100,8 +102,8 @@ std::string drift_page(const CheckedReports& checked) {
   }
   return pages::document(
       "Lockstep: " + wording::verdict(checked.result),
-      Html::format("{}{}{}{}", opening(checked), pages::section("Devices against their bands", bands),
-                   pages::contrast_sections(contrasts),
+      Html::format("{}{}{}{}{}", opening(checked), preface,
+                   pages::section("Devices against their bands", bands), pages::contrast_sections(contrasts),
                    pages::section("What differed between the platforms", context)));
 }
 

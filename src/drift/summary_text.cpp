@@ -8,7 +8,9 @@
 
 #include "core/escape.hpp"
 #include "core/junit.hpp"
+#include "core/text.hpp"
 #include "drift/wording.hpp"
+#include "report/verdict.hpp"
 
 namespace lockstep {
 namespace {
@@ -100,7 +102,17 @@ std::string drift_junit(const DriftResult& result) {
     std::vector<std::string> output = {"Reference: " + title(result.reference)};
     std::ranges::transform(candidate.context, std::back_inserter(output), change);
     for (const std::string& notice : candidate.notices) output.push_back("Notice: " + notice);
+    if (!candidate.not_compared.empty())
+      cases.push_back({"not_compared", JunitFile::Result::skipped, candidate.not_compared});
     file.add_suite(title(candidate.report), cases, output);
+  }
+  for (const GatedReport& report : result.gated) {
+    std::vector<JunitFile::Case> gates;
+    for (const Gate& gate : report.gates) {
+      gates.push_back({gate.flag, JunitFile::result_of(gate.passed),
+                       trim(fmt::format("{}. {}", gate_text(gate), report.interval_caveat))});
+    }
+    file.add_suite("the gates of " + report.path, gates, {});
   }
   std::vector<JunitFile::Case> devices;
   for (const RequiredDevice& required : result.required_devices)

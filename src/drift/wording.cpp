@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "core/text.hpp"
+#include "report/verdict.hpp"
 
 namespace lockstep::wording {
 
@@ -29,24 +32,36 @@ std::string title(const ReportLabel& report) { return fmt::format("{} ({})", rep
 std::string shown(const std::optional<std::string>& value) { return value.value_or("not set"); }
 
 std::string presence(const RequiredDevice& required) {
-  return fmt::format("Required device {} is {}.", required.device, required.present ? "present" : "missing");
+  return fmt::format("Required device {} is {}.", required.device,
+                     required.present ? "present"
+                     : required.stub.empty()
+                         ? "missing"
+                         : fmt::format("missing: {} names it, but gives less to check than the other reports",
+                                       required.stub));
 }
 
-std::string verdict(const DriftResult& result) {
-  std::vector<std::string> tallies;
-  for (const bool bit_for_bit : {true, false}) {
-    std::int64_t total = 0;
-    std::int64_t passed = 0;
-    for (const CandidateDrift& candidate : result.candidates) {
-      if (candidate.bit_for_bit != bit_for_bit) continue;
-      ++total;
-      if (candidate.passed) ++passed;
-    }
-    if (total == 0) continue;
-    tallies.push_back(fmt::format("{} of {} {}", passed, counted(total, "candidate"),
-                                  bit_for_bit ? "equal bit for bit" : "within the bands"));
+std::string agreement(const DriftResult& result) {
+  std::map<std::string, std::vector<bool>> outcomes;
+  for (const CandidateDrift& candidate : result.candidates) {
+    outcomes[!candidate.bit_for_bit           ? "within the bands"
+             : candidate.not_compared.empty() ? "equal bit for bit"
+                                              : "with equal digests"]
+        .push_back(candidate.passed);
   }
-  std::string line = fmt::format("{}: {}.", result.passed ? "PASS" : "FAIL", fmt::join(tallies, ", "));
+  std::vector<std::string> tallies;
+  for (const auto& [claim, passed] : outcomes) {
+    tallies.push_back(fmt::format("{} of {} {}", std::ranges::count(passed, true),
+                                  counted(std::ssize(passed), "candidate"), claim));
+  }
+  const char* opening = !result.passed ? "FAIL" : result.gates_passed ? "PASS" : "The devices agree";
+  std::string line = fmt::format("{}: {}.", opening, fmt::join(tallies, ", "));
+  for (const CandidateDrift& candidate : result.candidates) {
+    if (!candidate.unequal_to.empty())
+      line +=
+          fmt::format(" The exact reports {} and {} differ.", candidate.unequal_to, candidate.report.path);
+    if (!candidate.not_compared.empty())
+      line += fmt::format(" Not compared for {}: {}.", candidate.report.path, candidate.not_compared);
+  }
   for (const RequiredDevice& required : result.required_devices) {
     if (!required.present) line += ' ' + presence(required);
   }
@@ -54,6 +69,13 @@ std::string verdict(const DriftResult& result) {
     line +=
         fmt::format(" Not compared, for lack of a counterpart: {}.", fmt::join(result.not_compared, ", "));
   return line;
+}
+
+std::string verdict(const DriftResult& result) {
+  std::vector<Gate> gates;
+  for (const GatedReport& report : result.gated) std::ranges::copy(report.gates, std::back_inserter(gates));
+  const std::optional<std::string> failure = gates_failure(gates);
+  return failure ? fmt::format("{} {}", agreement(result), *failure) : agreement(result);
 }
 
 }  // namespace lockstep::wording

@@ -19,7 +19,9 @@ std::string title(const ReportLabel& report);
 std::string shown(const std::optional<std::string>& value);
 std::string presence(const RequiredDevice& required);
 
-/// "PASS: 2 of 2 candidates within the bands."
+/// "PASS: 2 of 2 candidates within the bands." It never says PASS beside a subject that failed a gate.
+std::string agreement(const DriftResult& result);
+/// That, and which gates failed.
 std::string verdict(const DriftResult& result);
 
 }  // namespace lockstep::wording

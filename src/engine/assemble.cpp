@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "evidence/plan_table.hpp"
 #include "report/conditions.hpp"
+#include "report/plan_table.hpp"
 #include "report/tokens.hpp"
 #include "report/verdict.hpp"
 #include "statistics/spread.hpp"
@@ -77,6 +77,7 @@ Evidence assemble(Report report, const WindowPlan& plan, const Scores& baseline,
   for (const Role& role : kRoles) {
     const ModelTraits& traits = (role.record == &Report::baseline ? baseline : subject).traits;
     (report.*role.record).adaptations = traits.adaptations;
+    (report.*role.record).precision_lost = traits.precision_lost;
     if (report.divergence) (report.*role.record).size = {traits.bytes, traits.bits_per_weight};
   }
   if (report.divergence) report.divergence->unequal_heads = unequal_heads(baseline, subject);
@@ -85,15 +86,18 @@ Evidence assemble(Report report, const WindowPlan& plan, const Scores& baseline,
 
 std::vector<std::string> notices_of(const Evidence& evidence) {
   const auto& [report, table] = evidence;
-  if (report.divergence) return divergence_notices(report);
+  std::vector<std::string> notices = figure_notices(report);
+  if (report.divergence || report.comparison.ratio >= 1) return notices;
   // While it is small, the KL is half the mean square of the differences in loss.
   const double rms = spread_between(table, table[kBaselineLoss], table[kSubjectLoss]).rms;
-  if (report.comparison.ratio >= 1 || rms * rms / 2 < kDistantKl) return {};
-  return {
-      fmt::format("The subject has a better perplexity, but it is far from the baseline (a token's loss "
-                  "differs by {:.2g} "
-                  "nats, as an rms). --kl measures how far, and --max-kl sets a limit.",
-                  rms)};
+  if (rms * rms / 2 >= kDistantKl) {
+    notices.push_back(
+        fmt::format("The subject has a better perplexity, but it is far from the baseline (a token's loss "
+                    "differs by {:.2g} "
+                    "nats, as an rms). --kl measures how far, and --max-kl sets a limit.",
+                    rms));
+  }
+  return notices;
 }
 
 EvaluateResult result_of(const Report& report) {
@@ -115,7 +119,9 @@ EvaluateResult result_of(const Report& report) {
           .device = report.context.device,
           .determinism = report.determinism.level,
           .divergence = report.divergence ? std::optional(report.divergence->summary) : std::nullopt,
-          .gates = gates_of(report)};
+          .gates = gates_of(report),
+          .interval_caveat = interval_caveat(report).value_or(""),
+          .notices = caveats_with_intervals(report)};
 }
 
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
+#include "core/publication.hpp"
 #include "core/text.hpp"
 #include "engine/assemble.hpp"
 #include "engine/inputs.hpp"
@@ -46,8 +47,6 @@ class Evaluation {
   /// Returns, on every rank, whether all gates were passed.
   bool run(const Publish& publish) {
     Team& team = job_.team;
-    // A folder that cannot be written shows now, not after hours of scoring.
-    if (team.leads()) require_writable(options_.report_out);
     std::optional<Scores> stored;
     if (team.leads() && options_.baseline_report) stored = reuse_baseline(*options_.baseline_report);
 
@@ -67,6 +66,7 @@ class Evaluation {
       evidence.push_back(
           assemble(std::move(report), plan_, stored ? *stored : outcome.scores.front(), subject));
       evidence.back().table.spellings = spellings_;
+      if (stored) require_own_losses(evidence.back().report, *options_.baseline_report);
       for (const std::string& notice : notices_of(evidence.back()))
         observer_.note(is_sweep_ ? fmt::format("{}: {}", evidence.back().report.subject.id, notice) : notice);
     }
@@ -128,8 +128,9 @@ class Evaluation {
   }
 
   Scores reuse_baseline(const fs::path& path) {
-    StoredBaseline stored = read_stored_baseline(path, reports_.front(), plan_);
+    StoredBaseline stored = read_stored_baseline(path, reports_.front());
     reports_.front().baseline.reused_from = stored.device;
+    reports_.front().baseline.reused_report = stored.source;
     observer_.note(fmt::format("The baseline's losses are those of {}, which were computed on {}.",
                                path.string(), stored.device));
     runner_.timings().mark("reuse_baseline");
@@ -197,42 +198,64 @@ class Evaluation {
   std::vector<Report> reports_;  ///< For each subject.
 };
 
+/// Runs an evaluation as one of a job's ranks, and returns its `passed` and `rank` in a Result. Before
+/// anything can fail, rank 0 withdraws what an earlier run left under --report-out.
+template <typename Result>
+Result run_published(EvaluateOptions options, const std::vector<std::string>& subjects,
+                     const Publication::Names& names,
+                     const std::function<Result(const Publication&, const std::vector<Evidence>&)>& publish,
+                     const Observer& observer) {
+  std::optional<Publication> publication;
+  if (!options.join_ranks || Launch::from_environment().rank == 0) {
+    publication.emplace(options.report_out, names);
+    if (options.baseline_report) options.baseline_report = publication->moved(*options.baseline_report);
+  }
+  Result result;
+  try {
+    run_job(options.join_ranks, options.rank_timeout, observer, [&](const Job& job) {
+      if (subjects.empty()) throw bad_input("A sweep needs at least one subject.");
+      constexpr bool is_sweep = std::is_same_v<Result, SweepResult>;
+      if (is_sweep && publication && is_there(options.report_out / kReportFileName)) {
+        throw bad_input("{} holds the report of an evaluation. Give the sweep a --report-out of its own.",
+                        options.report_out.string());
+      }
+      Evaluation evaluation(options, subjects, is_sweep, job);
+      // A folder that cannot be written shows now, not after hours of scoring.
+      if (publication) publication->require_writable();
+      const bool passed =
+          evaluation.run([&](const auto& evidence) { result = publish(*publication, evidence); });
+      result.passed = passed;
+      result.rank = job.team.rank();
+    });
+  } catch (const Error&) {
+    if (publication && publication->keeps_earlier())
+      observer.note(
+          fmt::format("The earlier result is now in {}.", (options.report_out / kPreviousName).string()));
+    throw;
+  }
+  return result;
+}
+
 }  // namespace
 
 EvaluateResult evaluate(const EvaluateOptions& options, const Observer& observer) {
-  EvaluateResult result;
-  const auto publish = [&](const std::vector<Evidence>& evidence) {
+  const auto publish = [&](const Publication& publication, const std::vector<Evidence>& evidence) {
     const auto& [report, table] = evidence.front();
-    result = result_of(report);
-    result.report = write_report(options.report_out, report, table, pages::evaluation_page(report, table));
+    publication.publish(report_files(report, table, pages::evaluation_page(report, table)));
+    EvaluateResult result = result_of(report);
+    result.report = options.report_out / kReportFileName;
     result.page = options.report_out / kPageFileName;
+    return result;
   };
-  run_job(options.join_ranks, options.rank_timeout, observer, [&](const Job& job) {
-    const bool passed = Evaluation(options, {options.subject}, /*is_sweep=*/false, job).run(publish);
-    result.passed = passed;
-    result.rank = job.team.rank();
-  });
-  return result;
+  const auto names = [](const fs::path&) { return report_file_names(); };
+  return run_published<EvaluateResult>(options, {options.subject}, names, publish, observer);
 }
 
 SweepResult sweep(const SweepOptions& given, const Observer& observer) {
   EvaluateOptions options = given.evaluation;
   options.kl = true;
-  SweepResult result;
-  const auto publish = [&](const std::vector<Evidence>& evidence) {
-    result = write_sweep(options.report_out, evidence);
-  };
-  run_job(options.join_ranks, options.rank_timeout, observer, [&](const Job& job) {
-    if (given.subjects.empty()) throw bad_input("A sweep needs at least one subject.");
-    if (job.team.leads() && is_there(options.report_out / kReportFileName)) {
-      throw bad_input("{} holds the report of an evaluation. Give the sweep a --report-out of its own.",
-                      options.report_out.string());
-    }
-    const bool passed = Evaluation(options, given.subjects, /*is_sweep=*/true, job).run(publish);
-    result.passed = passed;
-    result.rank = job.team.rank();
-  });
-  return result;
+  return run_published<SweepResult>(options, given.subjects, sweep_file_names,
+                                    std::bind_front(publish_sweep, options.report_out), observer);
 }
 
 }  // namespace lockstep

@@ -8,7 +8,7 @@
 
 #include "core/digest.hpp"
 #include "core/error.hpp"
-#include "core/escape.hpp"
+#include "core/text.hpp"
 #include "report/conditions.hpp"
 #include "report/read.hpp"
 #include "report/write.hpp"
@@ -76,8 +76,8 @@ void note_other_journals(const fs::path& own, const Properties& work, const Obse
       std::string start;
       InputFile(other.path()).read(start);
       const Properties theirs = parse_conditions(parse_journal(start).work, other.path().string());
-      observer.note(fmt::format("{} is the journal of other work, and is left alone:{}",
-                                printable(other.path().string()), differences(theirs, work)));
+      observer.note(fmt::format("{} is the journal of other work, and is left alone{}.",
+                                other.path().string(), replace_all(differences(theirs, work), "\n  ", "; ")));
     } catch (const Error&) {
       continue;  // Its run has just begun, or just ended.
     }

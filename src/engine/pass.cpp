@@ -51,7 +51,7 @@ std::vector<RankRecord> call_roster(const Work& work, const Runner& runner, cons
     if (found.empty()) continue;
     throw bad_input(
         "Rank {} is set to other work than rank 0:{}\nGive every rank the same models, corpus and flags.{}",
-        rank, found, runner.is_exact() ? "" : " Only with --numerics exact may their devices differ.");
+        rank, Lines{found}, runner.is_exact() ? "" : " Only with --numerics exact may their devices differ.");
   }
 
   std::vector<RankRecord> ranks;
@@ -194,7 +194,10 @@ void Passes::prove_repeat(Pass& pass, const Scorer& scorer) {
   std::vector<WindowBatch> ends = cut(all_windows(work_.plan), claim_size_);
   if (ends.size() > 2) ends.erase(ends.begin() + 1, ends.end() - 1);
   ScoredBatch again;
+  // However the run was shared out or resumed, these are the same batches, so the same layers are named.
+  scorer.watch_precision(true);
   score_each(pass, scorer, ends, [&](const ScoredBatch& batch) { again.append(batch); });
+  scorer.watch_precision(false);
   const std::vector<std::string> messages = team_.gather(pass.stage + "/repeat", encode_batch(again));
   if (!team_.leads()) return;
 

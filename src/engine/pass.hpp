@@ -20,6 +20,7 @@ class Passes {
   struct Scorer {
     std::function<void(std::span<const Batch>)> prepare;  ///< As Model::prepare().
     std::function<Columns(const Windows&, const Batch&)> score;
+    std::function<void(bool)> watch_precision;  ///< As that of Model.
   };
 
   /// Confirms that all ranks are set to the same work, and opens the journal.

@@ -5,6 +5,7 @@
 #include "engine/protocols.hpp"
 #include "engine/score.hpp"
 #include "report/conditions.hpp"
+#include "report/verdict.hpp"
 #include "statistics/bootstrap.hpp"
 #include "statistics/statistics.hpp"
 
@@ -109,6 +110,8 @@ PerplexityResult measure(const PerplexityOptions& options, const Job& job) {
                           .batch_size = runner.batch_size(),
                           .determinism = determinism.level,
                           .activations = activations_of(model.source)};
+  result.precision_lost = scores.traits.precision_lost;
+  if (!result.precision_lost.empty()) observer.note(precision_caveat(options.model, result.precision_lost));
   if (planned.size.bytes > 0)
     result.text = text_measures(result.mean_loss, result.scored_tokens, planned.size);
   return result;

@@ -10,9 +10,10 @@
 #include "core/text.hpp"
 #include "drift/bands.hpp"
 #include "engine/assemble.hpp"
-#include "evidence/plan_table.hpp"
 #include "exact/backend.hpp"
+#include "report/plan_table.hpp"
 #include "report/tokens.hpp"
+#include "report/verdict.hpp"
 #include "statistics/bootstrap.hpp"
 #include "statistics/spread.hpp"
 
@@ -208,6 +209,7 @@ void replay(const Audit& audit, const ReplayRequest& request, const Observer& ob
 
   const ExecutionOptions execution = execution_for(report, request.options.execution);
   Runner runner(execution, request.threads, report.seed, observer);
+  runner.set_guard_seed(request.seed);
   Replay& replay =
       verified.replay.emplace(choose_windows(std::ssize(audit.table.ids) / audit.table.seq_len, request));
   replay.device = runner.device().name();
@@ -247,6 +249,12 @@ void replay(const Audit& audit, const ReplayRequest& request, const Observer& ob
     const std::optional<UnequalHeads> heads = unequal_heads(outcome.scores.front(), outcome.scores.back());
     if (heads || report.divergence->unequal_heads)
       verified.checks.push_back(check_heads(*report.divergence, heads, replay.bit_for_bit));
+  }
+  for (const Role& role : kRoles) {
+    const Scores& scores = role.record == &Report::baseline ? outcome.scores.front() : outcome.scores.back();
+    if (!scores.traits.precision_lost.empty() && (report.*role.record).precision_lost.empty())
+      verified.notices.push_back(
+          precision_caveat(fmt::format("the {}", role.name), scores.traits.precision_lost));
   }
   if (replay.bit_for_bit) return;
   verified.notices.push_back(fmt::format(

@@ -46,7 +46,7 @@ Runner::Runner(ExecutionOptions options, int threads, std::int64_t seed, const O
     device = {Device::Kind::cpu};
   }
   if (options_.allow_tf32) options_.assurance = Assurance::off;
-  model_options_ = {.device = device, .numerics = options_.numerics, .threads = threads};
+  model_options_ = {.device = device, .numerics = options_.numerics, .threads = threads, .guard_seed = seed};
   determinism_ = {.level = "strict",
                   .threads = is_exact() ? threads : effective_threads(),
                   .env = recorded_environment(),

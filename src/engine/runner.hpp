@@ -35,6 +35,9 @@ class Runner {
   /// `compares` is as in a Work.
   void fit(const WindowPlan& plan, const std::vector<ModelRun>& models, bool compares = false);
 
+  /// A trace's guard then draws its cuts from this, and not from the run's seed.
+  void set_guard_seed(std::int64_t seed) { model_options_.guard_seed = seed; }
+
   /// Call fit() first. A model with a tap is never streamed.
   Model load(const ModelRun& model, std::optional<Tap> tap = std::nullopt) const;
   SplitModel load_split(const ModelRun& model) const { return {model.source, placed_options(model)}; }

@@ -39,11 +39,11 @@ class Scoring {
           together_.resume(model, shares_role ? fmt::format("{}_{}", model.role, i) : model.role));
     }
     std::vector<Scores> scores;
+    refuse_traces_early();
     if (!work_.compares) {
       for (Pass& pass : passes_)
         run_model(pass, {}, [](Model& model, auto&, auto& batch) { return model.score(batch); });
     } else {
-      refuse_traces_early();
       side_by_side ? scores.push_back(compare_side_by_side()) : compare_by_rows();
     }
     for (Pass& pass : passes_) scores.push_back(std::move(pass.scores));
@@ -56,18 +56,26 @@ class Scoring {
  private:
   /// Loads the pass's model, runs `score(model, windows, batch)` on each batch, and lets the model go.
   void run_model(Pass& pass, const std::vector<std::uint64_t>& owners,
-                 const std::function<Columns(Model&, const Windows&, const Batch&)>& score) {
+                 const std::function<Columns(Model&, const Windows&, const Batch&)>& score,
+                 Model* beside = nullptr) {
     Model model = runner_.load(pass.entrant.run);
     runner_.timings().mark("load_" + pass.stage);
-    together_.run(pass, {std::bind_front(&Model::prepare, &model), std::bind_front(score, std::ref(model))},
+    const auto watch = [&](bool is_on) {
+      model.watch_precision(is_on);
+      if (beside != nullptr) beside->watch_precision(is_on);
+    };
+    together_.run(pass,
+                  {std::bind_front(&Model::prepare, &model), std::bind_front(score, std::ref(model)), watch},
                   owners);
     pass.scores.traits = model.traits();
   }
 
-  /// Much of what is wrong with a TorchScript file shows only as it is loaded.
+  /// Much of what is wrong with a TorchScript file shows only as it is loaded and run.
   void refuse_traces_early() {
     for (const Pass& pass : std::span(passes_).subspan(1)) {
-      if (!pass.entrant.run.source.blueprint) runner_.load(pass.entrant.run);
+      if (pass.entrant.run.source.blueprint) continue;
+      const WindowBatch first = cut_batches(work_.plan, {0}, 1, work_.batching).front();
+      runner_.load(pass.entrant.run).try_out(BatchTokens(work_.plan, first).view());
     }
   }
 
@@ -79,8 +87,9 @@ class Scoring {
       job_.observer.note(
           "A TorchScript baseline has no head to split off, so it runs again for each subject.");
     for (Pass& pass : passes_)
-      run_model(pass, {},
-                [&](Model& model, auto&, auto& batch) { return model.score_against(baseline, batch); });
+      run_model(
+          pass, {}, [&](Model& model, auto&, auto& batch) { return model.score_against(baseline, batch); },
+          &baseline);
 
     Scores scores = passes_.front().scores;
     scores.traits = baseline.traits();
@@ -105,7 +114,8 @@ class Scoring {
           rows.add(windows, std::move(made));
       });
     };
-    together_.run(first, {std::bind_front(&SplitModel::prepare, &baseline), score});
+    together_.run(first, {std::bind_front(&SplitModel::prepare, &baseline), score,
+                          std::bind_front(&SplitModel::watch_precision, &baseline)});
     first.scores.traits = baseline.traits();
     baseline.drop_layers();
 

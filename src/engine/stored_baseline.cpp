@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "evidence/plan_table.hpp"
+#include "core/digest.hpp"
+#include "evidence/audit.hpp"
 #include "report/conditions.hpp"
-#include "report/format.hpp"
 #include "report/read.hpp"
 #include "report/tokens.hpp"
 
@@ -33,40 +33,40 @@ void require_match(const fs::path& file, const Report& stored, const Report& run
     throw bad_input(
         "The baseline of {} cannot be reused, because that run differs from this one:{}\nMatch those, or "
         "drop --baseline-report to score the baseline again.",
-        file.string(), found);
+        file.string(), Lines{found});
   }
-}
-
-/// The stored windows digest is the plan's by now, so a table that has the plan's tokens has that digest.
-Column read_losses(const fs::path& file, const Report& stored, const WindowPlan& plan) {
-  const auto damaged = [&](std::string_view digest) {
-    return bad_input(
-        "{} does not match lockstep.digests.{} of the report beside it: it is damaged, or from another run. "
-        "Restore it, or drop --baseline-report.",
-        file.string(), digest);
-  };
-  const TokenTable table = read_tokens(file);
-  const TokenTable expected = table_of_plan(plan);
-  if (table.seq_len != expected.seq_len || table.ids != expected.ids || table.scored != expected.scored) {
-    throw damaged("windows");
-  }
-
-  Column losses = scored_values(table, kBaselineLoss);
-  if (column_digests(table).at("baseline") != stored.baseline.losses_digest || !is_finite(losses))
-    throw damaged("baseline_losses");
-  return losses;
 }
 
 }  // namespace
 
-StoredBaseline read_stored_baseline(const fs::path& path, const Report& run, const WindowPlan& plan) {
+StoredBaseline read_stored_baseline(const fs::path& path, const Report& run) {
   const fs::path file = report_file(path);
-  const Report stored = read_report(file);
-  require_match(file, stored, run);
-  const ModelRecord& baseline = stored.baseline;
-  return {
-      {{{kLoss, read_losses(file.parent_path() / kTokensFileName, stored, plan)}}, {baseline.adaptations}},
-      baseline.reused_from.empty() ? stored.context.device : baseline.reused_from};
+  const Audit audit = audit_report(file);
+  if (!is_sound(audit)) {
+    throw bad_input(
+        "The baseline of {} cannot be reused, because that report does not verify:{}\nRestore it, or drop "
+        "--baseline-report to score the baseline again.",
+        file.string(), failures_of(audit));
+  }
+  require_match(file, audit.report, run);
+  const ModelRecord& baseline = audit.report.baseline;
+  return {{{{kLoss, scored_values(audit.table, kBaselineLoss)}},
+           {.adaptations = baseline.adaptations, .precision_lost = baseline.precision_lost}},
+          baseline.reused_from.empty() ? audit.report.context.device : baseline.reused_from,
+          {read_json(file)["run_id"].string(), sha256(read_file(file))}};
+}
+
+void require_own_losses(const Report& report, const fs::path& path) {
+  const ModelRecord& stored = report.baseline;
+  if (report.context.arithmetic == 0 || stored.weights_digest != report.subject.weights_digest ||
+      stored.losses_digest == report.subject.losses_digest)
+    return;
+  throw bad_input(
+      "The baseline of {} cannot be reused: the subject has the same weights, and its exact losses here are "
+      "not the stored ones. That report is forged, or one of the two devices is faulty. `lockstep verify "
+      "--replay` "
+      "on a third tells which.",
+      path.string());
 }
 
 }  // namespace lockstep

@@ -158,8 +158,13 @@ VerifyResult run(const VerifyOptions& options, const Observer& observer) {
     Reviewer reviewer(options, config, reports, observer);
     for (AuditedReport& report : reports) result.reports.push_back(reviewer.review(report));
   }
-  result.passed = std::ranges::all_of(result.reports, &VerifiedReport::passed) &&
-                  (!result.pack || all_passed(result.pack->checks));
+  for (const AuditedReport& report : reports) {
+    if (is_sound(report.audit))
+      std::ranges::move(gates_of(report.audit.report), std::back_inserter(result.gates));
+  }
+  result.sound = std::ranges::all_of(result.reports, &VerifiedReport::passed) &&
+                 (!result.pack || all_passed(result.pack->checks));
+  result.passed = result.sound && !(options.require_gates && gates_failure(result.gates));
   return result;
 }
 

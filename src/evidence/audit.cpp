@@ -1,17 +1,17 @@
 #include "evidence/audit.hpp"
 
-#include <cfloat>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "core/escape.hpp"
 #include "core/limits.hpp"
 #include "core/text.hpp"
-#include "evidence/plan_table.hpp"
 #include "evidence/schema.hpp"
 #include "report/format.hpp"
+#include "report/plan_table.hpp"
 #include "report/read.hpp"
 #include "report/sweep_folder.hpp"
+#include "report/table_check.hpp"
 #include "report/tokens.hpp"
 #include "report/write.hpp"
 #include "statistics/statistics.hpp"
@@ -20,66 +20,16 @@
 namespace lockstep {
 namespace {
 
-template <typename Value>
-std::vector<Value> both_sets(const DatasetRecord& dataset, std::vector<Value> WindowSet::*member) {
-  std::vector<Value> values = dataset.preview.*member;
-  values.insert(values.end(), (dataset.final.*member).begin(), (dataset.final.*member).end());
-  return values;
-}
-
 PlanRequest request_of(const Report& report) {
   const DatasetRecord& data = report.dataset;
   return {data.seq_len, std::ssize(data.preview.offsets), std::ssize(data.final.offsets),
           static_cast<std::uint64_t>(report.seed), data.bos};
 }
 
-/// A row scores the report's count of tokens from its second on, and holds zeros after them.
-std::optional<std::string> row_fault(const Report& report, const TokenTable& table, size_t w,
-                                     std::int64_t count) {
-  const size_t start = w * table.seq_len;
-  if (count >= table.seq_len) return "has no room for its token count";
-  if (!table.ids.empty() && report.dataset.bos && table.ids[start] != report.dataset.bos)
-    return "lacks its BOS";
-  for (std::int64_t t = 0; t < table.seq_len; ++t) {
-    const bool scored = t >= 1 && t <= count;
-    if (table.scored[start + t] != (scored ? 1 : 0)) return fmt::format("should score tokens 1 to {}", count);
-    if (!table.ids.empty() && (t > count ? table.ids[start + t] != 0 : table.ids[start + t] < 0))
-      return fmt::format("has an impossible id at token {}", t);
-  }
-  for (const StoredColumn& column : kStoredColumns) {
-    if (!table.columns.contains(column.name)) continue;
-    const float largest = column.is_flag ? 1 : FLT_MAX;
-    const std::span values = std::span(table[column.name]).subspan(start, table.seq_len);
-    for (std::int64_t t = 0; t < table.seq_len; ++t) {
-      if (!(values[t] >= 0 && values[t] <= (table.scored[start + t] != 0 ? largest : 0)))
-        return fmt::format("has a {} of {} at token {}", column.name, values[t], t);
-    }
-  }
-  return std::nullopt;
-}
-
 Finding check_table(const Report& report, const TokenTable& table) {
   const std::vector<std::int64_t> counts = both_sets(report.dataset, &WindowSet::token_counts);
-  const std::int64_t rows = std::ssize(table.scored) / table.seq_len;
-  if (rows != std::ssize(counts) || table.seq_len != report.dataset.seq_len) {
-    return {"tokens", false,
-            fmt::format("{} has the shape [{}, {}], and the report has {} of {} tokens", kTokensFileName,
-                        rows, table.seq_len, counted(std::ssize(counts), "window"), report.dataset.seq_len)};
-  }
-  Faults faults;
-  const Properties claimed = column_digests(report);
-  for (const StoredColumn& column : kStoredColumns) {
-    const bool is_held = table.columns.contains(column.name);
-    if (is_held == claimed.contains(column.group)) continue;
-    faults.push_back(fmt::format("{} {} {}, and the report has {} digest of it", kTokensFileName,
-                                 is_held ? "holds" : "lacks", column.name, is_held ? "no" : "a"));
-  }
-  for (size_t w = 0; w < counts.size(); ++w) {
-    if (const auto fault = row_fault(report, table, w, counts[w]))
-      faults.push_back(fmt::format("window {} of {} {}", w, kTokensFileName, *fault));
-  }
-  return finding("tokens", faults,
-                 fmt::format("{}, with {} scored", counted(rows, "window"),
+  return finding("tokens", table_faults(report, table),
+                 fmt::format("{}, with {} scored", counted(std::ssize(counts), "window"),
                              counted(std::reduce(counts.begin(), counts.end()), "token")));
 }
 
@@ -109,8 +59,7 @@ Report recompute(Report report, const TokenTable& table) {
   data.match_fraction = 1;
   data.overlap_fraction = 0;
   if (!table.ids.empty()) {
-    WindowPlan plan = plan_of_table(table);
-    plan.preview_count = data.preview.offsets.size();
+    const WindowPlan plan = plan_of_report(report, table);
     data.windows_digest = plan_digest(plan);
     data.repeated_windows = repeated_windows(plan);
   }
@@ -139,8 +88,9 @@ void check_derived(const Field& document, Audit& audit) {
       statistics.push_back(
           fmt::format("meta.determinism.level is \"strict\", and the proof {} failed", proof.name));
   }
+  // Native losses that were borrowed may be those of another GPU of the same kind.
   if (report.baseline.weights_digest == report.subject.weights_digest &&
-      report.baseline.reused_from.empty()) {
+      (report.baseline.reused_from.empty() || report.context.arithmetic != 0)) {
     if (audit.table[kBaselineLoss] != audit.table[kSubjectLoss])
       digests.emplace_back("the baseline and the subject have the same weights and different losses");
     if (report.divergence && std::ranges::max(audit.table[kKl]) > 0)
@@ -220,14 +170,18 @@ SweepResult summary_of(std::span<const AuditedReport> sweep) {
   return summarise_sweep(reports, names);
 }
 
-void require_sound(const Audit& audit, const fs::path& source) {
-  std::string faults;
+Lines failures_of(const Audit& audit) {
+  Lines lines;
   for (const Finding& check : audit.checks) {
-    if (!check.passed) faults += fmt::format("\n  {}: {}", check.name, printable(check.detail));
+    if (!check.passed) lines.text += fmt::format("\n  {}: {}", check.name, printable(check.detail));
   }
-  if (faults.empty()) return;
+  return lines;
+}
+
+void require_sound(const Audit& audit, const fs::path& source) {
+  if (is_sound(audit)) return;
   throw Error(Status::check_failed, fmt::format("{} does not verify, so nothing was written:{}",
-                                                printable(source.string()), faults));
+                                                printable(source.string()), failures_of(audit).text));
 }
 
 Audit require_sound(const fs::path& source) {

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "core/error.hpp"
 #include "core/files.hpp"
 #include "evidence/findings.hpp"
 #include "lockstep/sweep.hpp"
@@ -22,6 +23,9 @@ struct Audit {
 Audit audit_report(const fs::path& path);
 
 inline bool is_sound(const Audit& audit) { return all_passed(audit.checks); }
+
+/// A line for each check that failed.
+Lines failures_of(const Audit& audit);
 
 /// A report that does not pass is an Error with Status::check_failed.
 void require_sound(const Audit& audit, const fs::path& source);

@@ -7,9 +7,11 @@
 
 #include "core/escape.hpp"
 #include "core/names.hpp"
+#include "core/publication.hpp"
 #include "drift/checks.hpp"
 #include "drift/comparable.hpp"
 #include "evidence/audit.hpp"
+#include "report/read.hpp"
 
 namespace lockstep {
 namespace {
@@ -75,9 +77,10 @@ std::vector<Pilot> measure_pilots(const CalibrateOptions& options) {
   std::list<Reading> references;
   std::vector<Pilot> pilots;
   for (const fs::path& path : options.reports) {
+    // A report that does not verify fails a check here, whichever of its files is at fault.
+    if (has_lockstep_key(read_document(report_file(path)))) require_sound(path);
     Reading reading = read_for_drift(path);
     const Report& report = pilot_report(reading);
-    require_sound(path);
     const auto reference = std::ranges::find_if(
         references, [&](const Reading& other) { return work_differences(other, reading).empty(); });
     if (reference != references.end()) {
@@ -134,6 +137,7 @@ CalibrateResult calibrate(const CalibrateOptions& options) {
     throw bad_input("--margin must be a finite number, 1 or more, not {}.", options.margin);
   if (options.out && options.out == options.table_out)
     throw bad_input("--out and --table-out need a file each.");
+  const std::optional<Publication> table(options.table_out);
   if (options.reports.empty()) throw bad_input("Give a reference and then its pilots.");
   CalibrateResult result{.pilots = measure_pilots(options)};
   if (options.bands) {
@@ -168,6 +172,7 @@ CalibrateResult calibrate(const CalibrateOptions& options) {
                        fmt::format("# {}\n{}", printable(result.basis), bands_yaml(result.bands)));
   if (options.table_out) files.emplace_back(*options.table_out, calibration_markdown(result));
   write_files({}, files);
+  if (table) table->discard_earlier();
   return result;
 }
 

@@ -1,7 +1,8 @@
 #include "evidence/manifest.hpp"
-#include "report/verdict.hpp"
 
 #include <nlohmann/json.hpp>
+
+#include "report/verdict.hpp"
 
 namespace lockstep {
 
@@ -27,9 +28,9 @@ std::string manifest_json(const std::vector<AuditedReport>& reports, const PackR
       std::ranges::any_of(entries, [](const Json& entry) { return entry.contains("sweep"); });
   return format_json({{"format", has_sweep ? kPackFormat : 1},
                       {"version", LOCKSTEP_VERSION},
-                      {"drift", !result.drift   ? "not checked"
-                                : result.passed ? "passed"
-                                                : "failed"},
+                      {"drift", !result.drift          ? "not checked"
+                                : result.drift->passed ? "passed"
+                                                       : "failed"},
                       {"require_devices", require_devices},
                       {"holds_text", result.holds_text},
                       {"signer", result.signer},

@@ -94,13 +94,13 @@ void check_claims(const VerifyOptions& options, const Field& manifest, OpenedPac
     found.passed = found.drift->passed;
     if (read_json(pack / kDriftName)["passed"].boolean() != found.passed)
       faults.push_back(fmt::format("{} has the wrong verdict", kDriftName));
-    verified.checks.push_back({"drift", found.passed, wording::verdict(*found.drift)});
+    verified.checks.push_back({"drift", found.passed, wording::agreement(*found.drift)});
     // The reviewer's bands can add a failure, and never hide the one that was signed.
     if (options.bands || options.tolerance) {
       drift.bands = options.bands;
       drift.tolerance = options.tolerance;
       verified.drift = check_reports(drift, pack).result;
-      verified.checks.push_back({"given_bands", verified.drift->passed, wording::verdict(*verified.drift)});
+      verified.checks.push_back({"given_bands", verified.drift->passed, wording::agreement(*verified.drift)});
     }
   }
   nlohmann::json expected = nlohmann::json::parse(manifest_json(opened.reports, found, required));

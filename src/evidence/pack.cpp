@@ -5,12 +5,12 @@
 #include "drift/checked.hpp"
 #include "evidence/checksums.hpp"
 #include "evidence/manifest.hpp"
+#include "evidence/pack_page.hpp"
 #include "evidence/signature.hpp"
 #include "pages/evaluation.hpp"
 #include "report/format.hpp"
 #include "report/read.hpp"
 #include "report/verdict.hpp"
-#include "sweep/forms.hpp"
 #include "sweep/summary.hpp"
 
 namespace lockstep {
@@ -77,20 +77,12 @@ std::vector<AuditedReport> add_source(const fs::path& source, size_t number, boo
   return reports;
 }
 
-/// The page of a pack that has no drift to show.
-std::string lone_page(const std::vector<AuditedReport>& reports, const fs::path& pack) {
-  if (reports.front().sweep.empty()) return read_file(pack / reports.front().path / kPageFileName);
-  SweepResult summary = summary_of(reports);
-  for (size_t i = 0; i < reports.size(); ++i) summary.subjects[i].report = reports[i].path;
-  return sweep_page(summary);
-}
-
 DriftResult add_drift(const DriftOptions& given, const std::vector<AuditedReport>& reports,
-                      const fs::path& pack) {
+                      const std::string& signer, const fs::path& pack) {
   write_file(pack / kBandsName, bands_yaml(Bands(given.tolerance, given.bands).by_kind()));
   const CheckedReports checked = check_reports(drift_in_pack(pack, reports, given.require_devices), pack);
   write_files((pack / kDriftName).parent_path(), summary_files(checked.result));
-  write_file(pack / "index.html", drift_page(checked));
+  write_file(pack / "index.html", pack_page(reports, signer, checked));
   return checked.result;
 }
 
@@ -114,15 +106,17 @@ PackResult make_pack(const PackOptions& options, const Observer& observer) {
     for (AuditedReport& report :
          add_source(sources[i], i + 1, options.without_text, draft.path(), observer)) {
       result.holds_text |= !report.audit.table.ids.empty();
+      std::ranges::move(gates_of(report.audit.report), std::back_inserter(result.gates));
       reports.push_back(std::move(report));
     }
   }
   if (checks_drift) {
-    result.drift = add_drift(given, reports, draft.path());
+    result.drift = add_drift(given, reports, result.signer, draft.path());
     result.passed = result.drift->passed;
   } else {
-    write_file(draft.path() / "index.html", lone_page(reports, draft.path()));
+    write_file(draft.path() / "index.html", pack_page(reports, result.signer));
   }
+  if (options.require_gates && gates_failure(result.gates)) result.passed = false;
 
   write_file(draft.path() / kManifestName, manifest_json(reports, result, given.require_devices));
   write_file(draft.path() / kSignerName, key.public_pem());

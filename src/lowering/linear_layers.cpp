@@ -147,17 +147,22 @@ class LinearLayers {
   }
 
   Value* packed_weight(Node* node, const Spelling& layer) {
-    if (!is_constant_of_rank(layer.weight, 2)) {
-      return insert_kernel(node, {layer.weight}, [operators = operators_](Inputs in) {
-        return box(operators->pack(Operand::weights, in[0].toTensor()));
+    const Tensor weight =
+        is_constant_of_rank(layer.weight, 2) ? jit::toIValue(layer.weight)->toTensor() : Tensor();
+    const auto named = [name = operators_->watch().name_of(weight, lowered_++)](PackedTensor packed) {
+      packed.name = name;
+      return box(std::move(packed));
+    };
+    if (!weight.defined()) {
+      return insert_kernel(node, {layer.weight}, [operators = operators_, named](Inputs in) {
+        return named(operators->pack(Operand::weights, in[0].toTensor()));
       });
     }
-    const Tensor weight = jit::toIValue(layer.weight)->toTensor();
     const auto values_of = [&](const Tensor& rows) {
       return realise(rows, operators_->device(), at::kFloat, threads_);
     };
     try {
-      const IValue packed = box(operators_->pack_pieces(layer.transposed ? weight.t() : weight, values_of));
+      const IValue packed = named(operators_->pack_pieces(layer.transposed ? weight.t() : weight, values_of));
       return insert_kernel(node, {}, [packed](Inputs) { return IValue(packed); });
     } catch (const Error& error) {
       throw bad_input("{}{}: {}.", kExactRefusal, describe(node), error.what());
@@ -168,6 +173,7 @@ class LinearLayers {
   SharedOperators operators_;
   bool fuse_;
   int threads_;
+  size_t lowered_ = 0;
   std::map<std::pair<size_t, const jit::Block*>, Value*> packed_;
 };
 

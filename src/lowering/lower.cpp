@@ -45,9 +45,10 @@ void refuse_unknown(jit::Graph& graph, const SharedOperators& operators) {
 
 }  // namespace
 
-SharedOperators lower_to_exact(const std::shared_ptr<jit::Graph>& graph, const Device& device, int threads) {
+SharedOperators lower_to_exact(const std::shared_ptr<jit::Graph>& graph, const Device& device, int threads,
+                               std::shared_ptr<PrecisionWatch> watch) {
   auto operators = std::make_shared<Operators>(open_backend(device, exact_path(device), threads),
-                                               at::Device(device.name()));
+                                               at::Device(device.name()), std::move(watch));
   fold_constants(*graph);
   jit::EliminateDeadCode(graph);
   refuse_unknown(*graph, operators);

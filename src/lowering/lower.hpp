@@ -29,6 +29,7 @@ inline constexpr std::string_view kExactRefusal = "Exact numerics cannot run ";
 /// Lower and run the graph in StandardFloatMode and with one LibTorch thread: conversions and comparisons
 /// remain LibTorch's, and depend on the mode of the thread that does them.
 std::shared_ptr<lowering::Operators> lower_to_exact(const std::shared_ptr<torch::jit::Graph>& graph,
-                                                    const Device& device, int threads);
+                                                    const Device& device, int threads,
+                                                    std::shared_ptr<lowering::PrecisionWatch> watch);
 
 }  // namespace lockstep

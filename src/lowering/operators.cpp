@@ -28,6 +28,11 @@ exact::Packed packed_of(const PackedTensor& x) {
 
 Tensor with_dense_rows(const Tensor& x) { return x.stride(-1) == 1 ? x : x.contiguous(); }
 
+Tensor sample_of_weights(const Tensor& rows) {
+  const int64_t step = (rows.size(0) - 1) / PrecisionWatch::kWeightRows + 1;
+  return rows.slice(0, 0, rows.size(0), step).clone(at::MemoryFormat::Contiguous);
+}
+
 void require_elements(const Tensor& x) {
   if (x.dim() == 0 || x.numel() == 0) throw bad_input("it is given the shape {}", c10::str(x.sizes()));
 }
@@ -49,8 +54,9 @@ Shape Layer::output_shape() const {
   return shape;
 }
 
-Operators::Operators(std::unique_ptr<exact::Backend> backend, at::Device device)
-    : backend_(std::move(backend)), device_(device) {}
+Operators::Operators(std::unique_ptr<exact::Backend> backend, at::Device device,
+                     std::shared_ptr<PrecisionWatch> watch)
+    : backend_(std::move(backend)), device_(device), watch_(std::move(watch)) {}
 
 Tensor Operators::empty(at::IntArrayRef shape) const {
   return at::empty(shape, at::dtype(at::kFloat).device(device_));
@@ -157,13 +163,43 @@ PackedTensor Operators::pack_pieces(const Tensor& weights,
   // The rows of a transpose come only from decoding all of it.
   const int64_t step =
       weights.is_contiguous() ? exact::round_up(kPackedPiece / width, exact::kLogitGroup) : weights.size(0);
-  for (int64_t first = 0; first < weights.size(0); first += step)
-    backend_->pack_part(rows_of(matrix(values_of(weights.slice(0, first, first + step)))), first,
-                        packed_of(whole));
+  for (int64_t first = 0; first < weights.size(0); first += step) {
+    const Tensor piece = matrix(values_of(weights.slice(0, first, first + step)));
+    backend_->pack_part(rows_of(piece), first, packed_of(whole));
+    if (first == 0) whole.sample = sample_of_weights(piece);
+  }
   return whole;
 }
 
 PackedTensor Operators::pack(exact::Operand operand, const Tensor& x, const Steps& steps) {
+  PackedTensor packed = digits(operand, x, steps);
+  if (!watch_->is_on()) return packed;
+  if (operand == exact::Operand::weights) {
+    packed.sample = sample_of_weights(matrix(x));
+    return packed;
+  }
+  // The start of the first window, whatever the batch.
+  const int64_t tokens = packed.shape.size() > 1 ? packed.shape.end()[-2] : 1;
+  const auto start_of = [&](const Tensor& values) {
+    return matrix(floats(values).expand(packed.shape))
+        .slice(0, 0, std::min(tokens, PrecisionWatch::kInputRows));
+  };
+  packed.sample =
+      map(steps.activation,
+          steps.norm.kind == exact::Norm::Kind::none ? start_of(x) : normalise(start_of(x), steps.norm));
+  if (steps.times.defined()) packed.sample = combine(Binary::mul, packed.sample, start_of(steps.times));
+  return packed;
+}
+
+void Operators::show_to_watch(const Layer& layer) {
+  const Tensor& inputs = layer.inputs.sample;
+  const Tensor& weights = layer.weights.sample;
+  if (!inputs.defined() || !weights.defined() || !watch_->wants(layer.weights.name)) return;
+  watch_->see(layer.weights.name, inputs, weights,
+              linear({digits(exact::Operand::inputs, inputs), digits(exact::Operand::weights, weights)}));
+}
+
+PackedTensor Operators::digits(exact::Operand operand, const Tensor& x, const Steps& steps) {
   const Shape shape =
       steps.times.defined() ? at::infer_size(x.sizes(), steps.times.sizes()) : x.sizes().vec();
   const Tensor in = matrix(x.expand(shape));
@@ -183,6 +219,7 @@ PackedTensor Operators::pack(exact::Operand operand, const Tensor& x, const Step
 Tensor Operators::linear(const Layer& layer, const Tensor& residual) {
   const Shape shape = layer.output_shape();
   if (residual.defined() && residual.sizes() != shape) return combine(Binary::add, linear(layer), residual);
+  show_to_watch(layer);
   const Tensor bias = parameter(layer.bias, shape.back());
   const Tensor added = residual.defined() ? floats(residual).contiguous() : residual;
   Tensor out = empty(shape);
@@ -266,6 +303,7 @@ Tensor Operators::loss(const Tensor& logits, const Tensor& targets) {
 
 Tensor Operators::loss(const Layer& head, const Tensor& targets) {
   require_summable(head.output_shape().back());
+  show_to_watch(head);
   const Tensor bias = parameter(head.bias, head.output_shape().back());
   Tensor out = empty(targets.sizes());
   backend_->head_loss({packed_of(head.inputs), packed_of(head.weights), data_of(bias)},

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "exact/backend.hpp"
+#include "lowering/precision.hpp"
 
 namespace lockstep::lowering {
 
@@ -35,6 +36,8 @@ struct Steps {
 struct PackedTensor {
   Tensor bytes;
   Shape shape;
+  Tensor sample;  ///< A few rows as floats, for the PrecisionWatch. Inputs have them only while that is on.
+  std::string name;  ///< For weights, that of their layer.
 };
 
 /// A linear layer that has not run yet. The bias may be undefined.
@@ -58,9 +61,11 @@ struct Head {
 /// Tensors of integers, and scalars of any type, are rounded to float32 first. Results are float32.
 class Operators {
  public:
-  Operators(std::unique_ptr<exact::Backend> backend, at::Device device);
+  Operators(std::unique_ptr<exact::Backend> backend, at::Device device,
+            std::shared_ptr<PrecisionWatch> watch);
 
   at::Device device() const { return device_; }
+  const PrecisionWatch& watch() const { return *watch_; }
   Tensor scalar(double value) const;
   Tensor floats(const Tensor& x) const;
 
@@ -95,6 +100,9 @@ class Operators {
   Tensor compare(const Tensor& baseline, const Tensor& subject);
 
  private:
+  /// pack() without a sample.
+  PackedTensor digits(exact::Operand operand, const Tensor& x, const Steps& steps = {});
+  void show_to_watch(const Layer& layer);
   Tensor packed_room(exact::Operand operand, std::int64_t count, std::int64_t width) const;
   /// `x` as a matrix with dense rows. It is a view where it can be.
   Tensor matrix(const Tensor& x) const;
@@ -106,6 +114,7 @@ class Operators {
 
   std::unique_ptr<exact::Backend> backend_;
   at::Device device_;
+  std::shared_ptr<PrecisionWatch> watch_;
 };
 
 }  // namespace lockstep::lowering

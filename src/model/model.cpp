@@ -3,12 +3,10 @@
 #include <ATen/ops/empty.h>
 
 #include <limits>
-#include <utility>
 
 #include "core/text.hpp"
 #include "model/placement.hpp"
 #include "model/program.hpp"
-#include "model/trace_guard.hpp"
 
 namespace lockstep {
 namespace {
@@ -23,17 +21,25 @@ at::Tensor host_rows(const Batch& batch, std::int64_t width, Dtype dtype, at::De
 }  // namespace
 
 Model::Model(const ModelSource& source, const ModelOptions& options)
-    : id_(source.id),
-      options_(options),
-      program_(std::make_shared<Program>(source, options)),
-      traits_(program_->traits()),
-      is_guarded_(!source.blueprint && !options.tap) {}
+    : options_(options),
+      watch_(std::make_shared<lowering::PrecisionWatch>()),
+      program_(std::make_shared<Program>(source, options, watch_)),
+      traits_(program_->traits()) {
+  // With its digest in the seed, a trace cannot be written around the cuts that it will get.
+  if (!source.blueprint && !options.tap)
+    guard_.emplace(source.id, options.dtype, fmt::format("{} {}", options.guard_seed, source.weights_digest));
+}
 
 void Model::prepare(std::span<const Batch> batches) const { program_->prepare(batches); }
 
+void Model::watch_precision(bool is_on) {
+  watch_->turn(is_on);
+  traits_.precision_lost = watch_->coarse_layers();
+}
+
 Columns Model::score(const Batch& batch) {
-  std::optional<Column> losses = check_once(batch);
-  if (!losses) losses = is_guarded_ ? losses_of(FullBatch(batch, options_)) : losses_of(batch);
+  std::optional<Column> losses = guard(batch);
+  if (!losses) losses = guard_ ? losses_of(filled_up(batch)) : losses_of(batch);
   losses->resize(batch.ids.size());
   return {{kLoss, std::move(*losses)}};
 }
@@ -43,7 +49,7 @@ Columns Model::score(const Batch& batch) {
 
 Columns Model::score_against(const SplitModel& baseline, const std::function<void(std::span<char>)>& read,
                              const Batch& batch) {
-  check_once(batch);
+  guard(batch);
   Columns columns;
   program_->attempt(batch, [&] {
     const at::Tensor targets = program_->targets_of(batch);
@@ -55,8 +61,8 @@ Columns Model::score_against(const SplitModel& baseline, const std::function<voi
 }
 
 Columns Model::score_against(Model& baseline, const Batch& batch) {
-  baseline.check_once(batch);
-  check_once(batch);
+  baseline.guard(batch);
+  guard(batch);
   Columns columns;
   baseline.program_->attempt(batch, [&] {
     const at::Tensor targets = program_->targets_of(batch);
@@ -83,25 +89,30 @@ Column Model::losses_of(const Batch& batch) {
 }
 
 Logits Model::guarded_logits_of(const Batch& batch) {
-  return is_guarded_ ? logits_of(FullBatch(batch, options_)) : logits_of(batch);
+  return guard_ ? logits_of(filled_up(batch)) : logits_of(batch);
 }
 
-std::optional<Column> Model::check_once(const Batch& batch) {
-  if (!is_guarded_ || std::exchange(is_checked_, true)) return std::nullopt;
-  return check_trace(std::bind_front(&Model::losses_of, this), FullBatch(batch, options_), id_,
-                     options_.dtype);
+std::optional<Column> Model::guard(const Batch& batch) {
+  if (!guard_) return std::nullopt;
+  return guard_->check(std::bind_front(&Model::losses_of, this), filled_up(batch));
 }
 
 SplitModel::SplitModel(const ModelSource& source, const ModelOptions& options)
     : dtype_(options.dtype),
       width_(source.blueprint.value().weights.at("head").width()),
-      layers_(std::make_shared<Program>(source, options, Part::layers)),
-      head_(std::make_shared<Program>(source, options, Part::head)),
+      watch_(std::make_shared<lowering::PrecisionWatch>()),
+      layers_(std::make_shared<Program>(source, options, watch_, Part::layers)),
+      head_(std::make_shared<Program>(source, options, watch_, Part::head)),
       traits_(layers_->traits()) {
   traits_.vocabulary = source.blueprint->vocab_size;
 }
 
 void SplitModel::prepare(std::span<const Batch> batches) const { layers_->prepare(batches); }
+
+void SplitModel::watch_precision(bool is_on) {
+  watch_->turn(is_on);
+  traits_.precision_lost = watch_->coarse_layers();
+}
 
 Columns SplitModel::score(const Batch& batch, const std::function<void(HeadRows)>& keep) const {
   Column losses;

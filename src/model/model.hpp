@@ -9,6 +9,7 @@
 #include "lockstep/options.hpp"
 #include "model/batch.hpp"
 #include "model/source.hpp"
+#include "model/trace_guard.hpp"
 #include "runtime/device.hpp"
 
 namespace lockstep {
@@ -26,6 +27,8 @@ struct ModelOptions {
   std::optional<Tap> tap;
   /// For a built-in model that is streamed: how many batches go through a layer together.
   std::optional<std::int64_t> stretch;
+  /// With a trace's own digest, it decides where that is cut to see whether it is causal.
+  std::int64_t guard_seed = 0;
 };
 
 /// What is known of a model once it has been loaded and run.
@@ -33,9 +36,13 @@ struct ModelTraits {
   std::vector<std::string> adaptations;  ///< What was changed in its graph to run on the device.
   std::int64_t bytes = 0;                ///< Of its files of weights.
   double bits_per_weight = 0;
-  std::int64_t vocabulary = 0;  ///< The logits that it gives for a token.
+  std::int64_t vocabulary = 0;              ///< The logits that it gives for a token.
+  std::vector<std::string> precision_lost;  ///< The exact layers that were coarse while they were watched.
 };
 
+namespace lowering {
+class PrecisionWatch;
+}
 class Logits;
 class Program;
 class SplitModel;
@@ -49,6 +56,11 @@ class Model {
   /// Names the batches that will be scored next, in order, and at most `stretch` of them. It changes no
   /// result, but without it a streamed model loads all its layers for each batch.
   void prepare(std::span<const Batch> batches) const;
+
+  /// While this is on, each exact linear layer has its next product measured. It changes no result.
+  void watch_precision(bool is_on);
+  /// Runs it once, so that a trace that cannot take such a batch is refused.
+  void try_out(const Batch& batch) { losses_of(filled_up(batch)); }
 
   /// kLoss.
   Columns score(const Batch& batch);
@@ -66,15 +78,15 @@ class Model {
   Column losses_of(const Batch& batch);
   /// The first rows are the batch's.
   Logits guarded_logits_of(const Batch& batch);
-  /// If it is a trace that has not been checked, checks it and returns the batch's losses.
-  std::optional<Column> check_once(const Batch& batch);
+  FullBatch filled_up(const Batch& batch) const { return {batch, options_.batch_size, options_.seq_len}; }
+  /// Has a trace's guard see the batch. Returns its losses if that computed them.
+  std::optional<Column> guard(const Batch& batch);
 
-  std::string id_;
   ModelOptions options_;
+  std::shared_ptr<lowering::PrecisionWatch> watch_;
   std::shared_ptr<const Program> program_;
   ModelTraits traits_;
-  bool is_guarded_;  ///< It is a trace, which is shown full batches only.
-  bool is_checked_ = false;
+  std::optional<TraceGuard> guard_;  ///< For a trace, which is shown full batches only.
 };
 
 /// A built-in model as its layers and its head, so that the head can run again later without the layers.
@@ -82,8 +94,9 @@ class SplitModel {
  public:
   SplitModel(const ModelSource& source, const ModelOptions& options);
 
-  /// As Model::prepare().
+  /// As those of Model.
   void prepare(std::span<const Batch> batches) const;
+  void watch_precision(bool is_on);
   /// As Model::score(), with the same bits. `keep` is given the rows that entered the head.
   Columns score(const Batch& batch, const std::function<void(HeadRows)>& keep) const;
   /// Frees all but the head, after which only Model::score_against() can use it.
@@ -98,6 +111,7 @@ class SplitModel {
 
   Dtype dtype_;
   std::int64_t width_;  ///< Of a row.
+  std::shared_ptr<lowering::PrecisionWatch> watch_;
   std::shared_ptr<const Program> layers_;
   std::shared_ptr<const Program> head_;
   ModelTraits traits_;

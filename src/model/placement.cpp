@@ -1,6 +1,6 @@
 #include "model/placement.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <set>

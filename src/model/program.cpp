@@ -8,6 +8,7 @@
 #include "core/names.hpp"
 #include "core/text.hpp"
 #include "exact/float_mode.hpp"
+#include "lowering/deferred.hpp"
 #include "model/graph.hpp"
 #include "model/taps.hpp"
 #include "model/torch_errors.hpp"
@@ -27,15 +28,26 @@ void require_unchanged(const std::vector<std::shared_ptr<const MappedFile>>& fil
   for (const auto& file : files) file->require_unchanged();
 }
 
+void name_weights(const Blueprint& blueprint, lowering::PrecisionWatch& watch) {
+  // A head that is tied to the embedding has its name too.
+  for (const auto& [name, weight] : blueprint.weights)
+    watch.name(defer(weight),
+               weight.identity() == blueprint.weights.at("head").identity() ? "the head" : name);
+  for (const auto& [name, layers] : blueprint.layer_weights) {
+    for (size_t i = 0; i < layers.size(); ++i)
+      watch.name(defer(layers[i]), fmt::format("{} of layer {}", name, i));
+  }
+}
+
 }  // namespace
 
-Program::Program(const ModelSource& source, const ModelOptions& options, Part part)
+Program::Program(const ModelSource& source, const ModelOptions& options, const SharedWatch& watch, Part part)
     : id_(source.id), is_file_(!source.blueprint), options_(options) {
   if (source.blueprint && (options.device.kind == Device::Kind::cpu || options.stretch))
     mapped_ = source.files;
   require_unchanged(source.files);
   try {
-    load(source, part);
+    load(source, watch, part);
   } catch (const Error& error) {
     if (is_refusal(error)) throw refusal(id_, error);
     throw;
@@ -52,12 +64,13 @@ Program::Program(const ModelSource& source, const ModelOptions& options, Part pa
   require_unchanged(source.files);
 }
 
-void Program::load(const ModelSource& source, Part part) {
+void Program::load(const ModelSource& source, const SharedWatch& watch, Part part) {
   const exact::StandardFloatMode float_mode;
   const bool is_exact = options_.numerics == Numerics::exact;
   const bool streams = options_.stretch && part != Part::head;
-  const auto graph = load_graph(streams ? for_streaming(source) : source,
-                                !is_exact && options_.device.kind == Device::Kind::cuda);
+  const ModelSource loaded = streams ? for_streaming(source) : source;
+  if (is_exact && loaded.blueprint) name_weights(*loaded.blueprint, *watch);
+  const auto graph = load_graph(loaded, !is_exact && options_.device.kind == Device::Kind::cuda);
   keep_part(*graph, part);
   for (const auto& file : source.files) traits_.bytes += std::ssize(file->bytes());
   traits_.bits_per_weight = source.blueprint ? bits_per_weight(*source.blueprint) : bits_per_constant(*graph);
@@ -65,9 +78,9 @@ void Program::load(const ModelSource& source, Part part) {
   if (is_file_ && !tables_.empty()) check_vocabulary(id_, *tables_.rbegin(), options_);
   if (options_.tap) insert_taps(*graph, *options_.tap);
   if (streams) {
-    stream_ = std::make_unique<Stream>(graph, options_);
+    stream_ = std::make_unique<Stream>(graph, options_, watch);
   } else {
-    whole_ = std::make_unique<Stage>(graph, options_);
+    whole_ = std::make_unique<Stage>(graph, options_, watch);
     traits_.adaptations = whole_->adaptations();
   }
 }

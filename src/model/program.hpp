@@ -12,7 +12,8 @@ namespace lockstep {
 /// A model, or a part of one, that takes batches: wholly on its device, or streamed through it.
 class Program {
  public:
-  Program(const ModelSource& source, const ModelOptions& options, Part part = Part::whole);
+  Program(const ModelSource& source, const ModelOptions& options, const SharedWatch& watch,
+          Part part = Part::whole);
 
   /// All but the vocabulary.
   const ModelTraits& traits() const { return traits_; }
@@ -36,7 +37,7 @@ class Program {
   Logits predict(const at::Tensor& input) const;
 
  private:
-  void load(const ModelSource& source, Part part);
+  void load(const ModelSource& source, const SharedWatch& watch, Part part);
   const Stage& stage() const { return stream_ ? stream_->tail() : *whole_; }
   at::Tensor ids_of(const Batch& batch) const;
   at::Tensor on_device(std::span<const std::int32_t> tokens) const;

@@ -8,10 +8,11 @@
 
 namespace lockstep {
 
-Stage::Stage(std::shared_ptr<torch::jit::Graph> graph, const ModelOptions& options)
+Stage::Stage(std::shared_ptr<torch::jit::Graph> graph, const ModelOptions& options, const SharedWatch& watch)
     : graph_(std::move(graph)) {
   const exact::StandardFloatMode float_mode;
-  if (options.numerics == Numerics::exact) exact_ = lower_to_exact(graph_, options.device, options.threads);
+  if (options.numerics == Numerics::exact)
+    exact_ = lower_to_exact(graph_, options.device, options.threads, watch);
   adaptations_ = place_graph(*graph_, options.device, options.dtype, options.threads);
   code_ = torch::jit::Code(graph_, "forward");
 }

@@ -7,11 +7,13 @@
 
 namespace lockstep {
 
+using SharedWatch = std::shared_ptr<lowering::PrecisionWatch>;
+
 /// A graph of one tensor, ready to run: lowered if the numerics are exact, and with its weights on the
 /// device. It runs in TorchScript's plain interpreter, which never profiles, specialises or fuses.
 class Stage {
  public:
-  Stage(std::shared_ptr<torch::jit::Graph> graph, const ModelOptions& options);
+  Stage(std::shared_ptr<torch::jit::Graph> graph, const ModelOptions& options, const SharedWatch& watch);
 
   c10::IValue run(const at::Tensor& input) const;
 

@@ -10,8 +10,8 @@
 
 namespace lockstep {
 
-Stream::Stream(std::shared_ptr<torch::jit::Graph> graph, ModelOptions options)
-    : graph_(std::move(graph)), options_(std::move(options)) {}
+Stream::Stream(std::shared_ptr<torch::jit::Graph> graph, ModelOptions options, SharedWatch watch)
+    : graph_(std::move(graph)), options_(std::move(options)), watch_(std::move(watch)) {}
 
 void Stream::advance(std::span<const Batch> batches, const std::function<at::Tensor(const Batch&)>& ids_of) {
   stretch_.clear();
@@ -57,7 +57,7 @@ std::future<Stage> Stream::load(std::function<void(torch::jit::Graph&)> cut) con
   return std::async(std::launch::async, [this, graph = graph_->copy(), cut = std::move(cut)]() mutable {
     const c10::DeviceGuard current(at::Device(options_.device.name()));
     cut(*graph);
-    return Stage(std::move(graph), options_);
+    return Stage(std::move(graph), options_, watch_);
   });
 }
 

@@ -13,7 +13,7 @@ namespace lockstep {
 /// model.
 class Stream {
  public:
-  Stream(std::shared_ptr<torch::jit::Graph> graph, ModelOptions options);
+  Stream(std::shared_ptr<torch::jit::Graph> graph, ModelOptions options, SharedWatch watch);
 
   /// Takes the batches through every layer, and loads the tail. What is left of an earlier stretch is
   /// dropped.
@@ -39,6 +39,7 @@ class Stream {
 
   std::shared_ptr<torch::jit::Graph> graph_;  ///< Whole, with no weight decoded.
   ModelOptions options_;
+  SharedWatch watch_;
   std::deque<Passenger> stretch_;
   std::unique_ptr<const Stage> tail_;
 };

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
-#include "model/model.hpp"
+#include "lockstep/options.hpp"
+#include "model/batch.hpp"
 
 namespace lockstep {
 
@@ -13,7 +15,7 @@ inline constexpr std::string_view kBakedShapeAdvice =
 /// shape. So it is shown one shape only: this is a batch, filled up with copies of its windows.
 class FullBatch {
  public:
-  FullBatch(const Batch& batch, const ModelOptions& options);
+  FullBatch(const Batch& batch, std::int64_t rows, std::int64_t seq_len);
 
   operator Batch() const { return {ids_, targets_, seq_len_}; }
 
@@ -23,9 +25,24 @@ class FullBatch {
   std::int64_t seq_len_;
 };
 
-/// Refuses a trace unless each token's loss depends on nothing but the tokens up to it. Returns the batch's
-/// losses, which it had to compute.
-Column check_trace(const std::function<Column(const Batch&)>& losses_of, const Batch& batch,
-                   const std::string& id, Dtype dtype);
+/// Refuses a trace unless each token's loss depends on nothing but the tokens up to it. It can only sample:
+/// the first batch is cut in many places, and now and then a later one in one more.
+class TraceGuard {
+ public:
+  using Losses = std::function<Column(const Batch&)>;
+
+  /// The cuts follow from `seed` and a batch's tokens.
+  TraceGuard(std::string id, Dtype dtype, std::string seed)
+      : id_(std::move(id)), dtype_(dtype), seed_(std::move(seed)) {}
+
+  /// Returns the batch's losses if it had to compute them.
+  std::optional<Column> check(const Losses& losses_of, const Batch& batch);
+
+ private:
+  std::string id_;
+  Dtype dtype_;
+  std::string seed_;
+  bool has_passed_ = false;
+};
 
 }  // namespace lockstep

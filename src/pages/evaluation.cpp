@@ -36,13 +36,13 @@ Html opening(const Report& report) {
   const std::vector<Gate> gates = gates_of(report);
   if (gates.empty())
     return verdict("evaluation", Tone::neutral, "The " + headline, detail + run + " No gate was set.",
-                   caveats_of(report));
+                   caveats_with_intervals(report));
   for (const Gate& gate : gates)
     detail += fmt::format("Gate {}: {}. ", gate.passed ? "passed" : "failed", gate_text(gate));
   const bool passed = gate_passed(report);
   return verdict("evaluation", passed ? Tone::pass : Tone::fail,
                  fmt::format("{}: the {}", passed ? "PASS" : "FAIL", headline), detail + run,
-                 caveats_of(report));
+                 caveats_with_intervals(report));
 }
 
 Html perplexities(const Report& report) {
@@ -54,8 +54,9 @@ Html perplexities(const Report& report) {
             model.weights_digest.substr(0, 16),
             model.losses_digest.substr(0, 16)};
   };
-  return section("Perplexity", table("llrrrr", {"Model", "Role", "Preview", "Final", "Weights", "Losses"},
-                                     {row("baseline", report.baseline), row("subject", report.subject)}));
+  return section("Perplexity",
+                 table("llrrrr", {"Model", "Role", "Preview", "Final", "Weights", "Losses"},
+                       {row("baseline", report.baseline), row("subject", report.subject)}, Narrow::stacks));
 }
 
 Html differences(const Report& report, const TokenTable& table) {
@@ -90,9 +91,9 @@ Html run(const Report& report) {
 
 }  // namespace
 
-std::string evaluation_page(const Report& report, const TokenTable& table) {
+std::string evaluation_page(const Report& report, const TokenTable& table, const Html& preface) {
   return document(fmt::format("Lockstep: {} on {}", report.subject.id, report.context.device),
-                  Html::format("{}{}{}{}{}", opening(report), divergence_sections(report, table),
+                  Html::format("{}{}{}{}{}{}", opening(report), preface, divergence_sections(report, table),
                                perplexities(report), differences(report, table), run(report)));
 }
 

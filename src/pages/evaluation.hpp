@@ -2,11 +2,12 @@
 
 #include <string>
 
+#include "pages/html.hpp"
 #include "report/report.hpp"
 
 namespace lockstep::pages {
 
 /// evaluation.html. The table must be the report's own.
-std::string evaluation_page(const Report& report, const TokenTable& table);
+std::string evaluation_page(const Report& report, const TokenTable& table, const Html& preface = {});
 
 }  // namespace lockstep::pages

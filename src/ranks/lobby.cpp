@@ -1,6 +1,6 @@
 #include "ranks/lobby.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <thread>
 #include <utility>

@@ -1,3 +1,4 @@
 lockstep_library(report
-  SOURCES conditions.cpp read.cpp report.cpp sweep_folder.cpp tokens.cpp verdict.cpp write.cpp
-  PUBLIC lockstep_core)
+  SOURCES conditions.cpp plan_table.cpp read.cpp report.cpp sweep_folder.cpp table_check.cpp tokens.cpp verdict.cpp
+          write.cpp
+  PUBLIC lockstep_core lockstep_data)

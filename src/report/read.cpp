@@ -4,6 +4,7 @@
 
 #include "core/digest.hpp"
 #include "core/limits.hpp"
+#include "core/publication.hpp"
 #include "report/format.hpp"
 
 namespace lockstep {
@@ -72,6 +73,11 @@ ModelRecord model(const Field& document, const std::string& role) {
   if (const auto rounding = entry.find("rounding")) record.rounding = rounding->string();
   if (const auto activations = entry.find("activations")) record.activations = activations->string();
   if (const auto device = entry.find("reused_from")) record.reused_from = device->string();
+  if (const auto source = entry.find("reused_report"))
+    record.reused_report = {(*source)["run_id"].string(), (*source)["sha256"].string()};
+  if (const auto layers = entry.find("precision_lost")) {
+    for (const Field& layer : layers->items()) record.precision_lost.push_back(layer.string());
+  }
   if (const auto bytes = entry.find("bytes"))
     record.size = {bytes->integer(0, std::numeric_limits<std::int64_t>::max()),
                    entry["bits_per_weight"].number()};
@@ -214,7 +220,16 @@ void require_known_format(const Field& document) {
   }
 }
 
-fs::path report_file(const fs::path& path) { return is_folder(path) ? path / kReportFileName : path; }
+fs::path report_file(const fs::path& path) {
+  fs::path file = is_folder(path) ? path / kReportFileName : path;
+  if (const fs::path earlier = file.parent_path() / kPreviousName; !is_there(file) && is_folder(earlier)) {
+    throw bad_input(
+        "{} is not there, because the last run into that folder has not finished. The result before it is in "
+        "{}.",
+        file.string(), earlier.string());
+  }
+  return file;
+}
 
 Report parse_report(const Field& document) {
   const Field ours = document["lockstep"];

@@ -6,6 +6,7 @@
 namespace lockstep {
 
 /// The JSON file that a REPORT argument names: the path itself, or evaluation.report.json in that folder.
+/// It is bad input if a run has withdrawn that file.
 fs::path report_file(const fs::path& path);
 
 /// A report that a later version wrote in a format of its own is bad input.

@@ -30,6 +30,14 @@ struct StoredSize {
   bool operator==(const StoredSize&) const = default;
 };
 
+/// The report that a baseline's losses were taken from.
+struct ReusedReport {
+  std::string run_id;
+  std::string sha256;  ///< Of its JSON file.
+
+  bool operator==(const ReusedReport&) const = default;
+};
+
 inline constexpr const char* kEmulated = "emulated";
 inline constexpr const char* kIgnored = "ignored";
 
@@ -48,6 +56,8 @@ struct ModelRecord {
   std::string rounding;            ///< As in "nearest:8", or empty.
   std::optional<StoredSize> size;  ///< In a report with a divergence.
   std::string activations;         ///< kEmulated or kIgnored for a checkpoint that quantizes them, or empty.
+  std::optional<ReusedReport> reused_report;  ///< Release 0.1 gave only `reused_from`.
+  std::vector<std::string> precision_lost;    ///< The layers in which exact products were seen to be coarse.
 
   bool operator==(const ModelRecord&) const = default;
 };

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <span>
 
 #include "core/text.hpp"
 
@@ -46,9 +47,42 @@ std::string gate_text(const Gate& gate) {
                      gate.flag, gate.limit);
 }
 
-std::vector<std::string> divergence_notices(const Report& report) {
-  if (!report.divergence) return {};
+std::optional<std::string> gates_failure(const std::vector<Gate>& gates) {
+  std::set<std::string> flags;
+  for (const Gate& gate : gates) {
+    if (!gate.passed) flags.insert(gate.flag);
+  }
+  if (flags.empty()) return std::nullopt;
+  return fmt::format("The subject FAILED its {} gate{}.", fmt::join(flags, " and "),
+                     flags.size() > 1 ? "s" : "");
+}
+
+std::optional<std::string> interval_caveat(const Report& report) {
+  const std::int64_t windows = std::ssize(report.dataset.final.offsets);
+  if (windows >= kEnoughWindows) return std::nullopt;
+  return fmt::format(
+      "With only {}, an interval is too narrow: it covers less than the {:g}% that it claims{}. Use {} or "
+      "more.",
+      counted(windows, "final window"), 100 * (1 - report.policy.alpha),
+      gates_of(report).empty() ? "" : ", so a gate passes too easily", kEnoughWindows);
+}
+
+std::string precision_caveat(std::string_view model, const std::vector<std::string>& layers) {
+  const auto named = std::span(layers).first(std::min<size_t>(layers.size(), 4));
+  const size_t more = layers.size() - named.size();
+  return fmt::format(
+      "Exact numerics lost precision in {}, at {}{}. One channel there is far larger than the others, so the "
+      "products are less accurate than float16's. Check the figures against --numerics native.",
+      model, fmt::join(named, ", "), more > 0 ? fmt::format(" and {} more", more) : "");
+}
+
+std::vector<std::string> figure_notices(const Report& report) {
   std::vector<std::string> notices;
+  if (!report.baseline.precision_lost.empty())
+    notices.push_back(precision_caveat("the baseline", report.baseline.precision_lost));
+  if (!report.subject.precision_lost.empty())
+    notices.push_back(precision_caveat("the subject", report.subject.precision_lost));
+  if (!report.divergence) return notices;
   if (const auto& heads = report.divergence->unequal_heads) {
     notices.push_back(
         fmt::format("The baseline's head has {} ids and the subject's {}, so KL and top-1 are over the first "
@@ -90,9 +124,11 @@ std::vector<std::string> caveats_of(const Report& report) {
   for (const Gate& gate : gates_of(report)) {
     if (!gate.passed) caveats.push_back(fmt::format("The subject FAILED its {} gate.", gate.flag));
   }
-  if (!report.baseline.reused_from.empty())
-    caveats.push_back("The baseline's losses come from an earlier run on " + report.baseline.reused_from +
-                      '.');
+  if (const auto& source = report.baseline.reused_report; !report.baseline.reused_from.empty()) {
+    caveats.push_back(fmt::format("The baseline's losses come from an earlier run on {}{}.",
+                                  report.baseline.reused_from,
+                                  source ? ", by way of the report with the run id " + source->run_id : ""));
+  }
   if (!report.context.resumed_from.empty())
     caveats.emplace_back("Some of its losses were computed on another platform, before the run was resumed.");
   if (!is_of_one_device_kind(report))
@@ -102,7 +138,14 @@ std::vector<std::string> caveats_of(const Report& report) {
     caveats.push_back(activations_caveat("The baseline", report.baseline.activations));
   if (!report.subject.activations.empty())
     caveats.push_back(activations_caveat("The subject", report.subject.activations));
-  std::ranges::move(divergence_notices(report), std::back_inserter(caveats));
+  std::ranges::move(figure_notices(report), std::back_inserter(caveats));
+  if (const auto few = interval_caveat(report); few && !gates_of(report).empty()) caveats.push_back(*few);
+  return caveats;
+}
+
+std::vector<std::string> caveats_with_intervals(const Report& report) {
+  std::vector<std::string> caveats = caveats_of(report);
+  if (const auto few = interval_caveat(report); few && gates_of(report).empty()) caveats.push_back(*few);
   return caveats;
 }
 

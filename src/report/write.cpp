@@ -122,6 +122,9 @@ Json model(const ModelRecord& record) {
                 {"reused_from", text_or_null(record.reused_from)}};
   if (!record.activations.empty())
     entry.update({{"activations", record.activations}, {"engine_kernels", "not measured"}});
+  if (const auto& source = record.reused_report)
+    entry["reused_report"] = {{"run_id", source->run_id}, {"sha256", source->sha256}};
+  if (!record.precision_lost.empty()) entry["precision_lost"] = record.precision_lost;
   if (record.size)
     entry.update({{"bytes", record.size->bytes}, {"bits_per_weight", record.size->bits_per_weight}});
   return entry;
@@ -179,6 +182,7 @@ Json extension(const Report& report) {
                   {"proofs", proofs},
                   {"baseline_preview_perplexity", report.baseline.preview.perplexity},
                   {"windows", windows(report)}};
+  if (interval_caveat(report)) section["too_few_windows"] = true;
   if (report.divergence) add_divergence(*report.divergence, section);
   for (const RankRecord& rank : context.ranks) section["ranks"].push_back(rank_json(rank));
   for (const RankRecord& earlier : context.resumed_from)
@@ -248,16 +252,8 @@ Files report_files(const Report& report, const TokenTable& tokens, const std::st
   return files;
 }
 
-void remove_stale_spellings(const fs::path& folder, const TokenTable& tokens) {
-  std::error_code ignored;
-  if (tokens.spellings.empty()) fs::remove(folder / kSpellingsFileName, ignored);
-}
-
-fs::path write_report(const fs::path& folder, const Report& report, const TokenTable& tokens,
-                      const std::string& page) {
-  write_files(folder, report_files(report, tokens, page));
-  remove_stale_spellings(folder, tokens);
-  return folder / kReportFileName;
+std::vector<fs::path> report_file_names() {
+  return {kReportFileName, kPageFileName, kTokensFileName, kLossesFileName, kSpellingsFileName};
 }
 
 }  // namespace lockstep

@@ -26,12 +26,7 @@ std::string report_json(const Report& report);
 
 /// The files of a report's folder, with the JSON last.
 Files report_files(const Report& report, const TokenTable& tokens, const std::string& page);
-/// An earlier report in the folder may have had a file that this one does not replace.
-void remove_stale_spellings(const fs::path& folder, const TokenTable& tokens);
-
-/// Writes a report's folder, and returns the path of its JSON. All files are on the disk before any replaces
-/// an earlier one, and the JSON appears last.
-fs::path write_report(const fs::path& folder, const Report& report, const TokenTable& tokens,
-                      const std::string& page);
+/// All that such a folder may hold, with the JSON first.
+std::vector<fs::path> report_file_names();
 
 }  // namespace lockstep

@@ -1,7 +1,7 @@
 #include "runtime/platform.hpp"
 
 #include <ATen/Version.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/utsname.h>
 #include <torch/version.h>
 

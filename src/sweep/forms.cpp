@@ -58,9 +58,10 @@ std::string sweep_verdict(const SweepResult& result) {
 }
 
 std::string sweep_setting(const SweepResult& result) {
-  return fmt::format("Against {} ({}, perplexity {:#.5g}), on {} Intervals are {:g}%.", result.baseline.id,
-                     size_text(result.baseline.bytes), result.baseline.perplexity, result.setting,
-                     100 * result.confidence);
+  return fmt::format("Against {} ({}, perplexity {:#.5g}), on {} Intervals are {:g}%.{}{}",
+                     result.baseline.id, size_text(result.baseline.bytes), result.baseline.perplexity,
+                     result.setting, 100 * result.confidence, result.interval_caveat.empty() ? "" : " ",
+                     result.interval_caveat);
 }
 
 std::vector<std::vector<std::string>> sweep_cells(const SweepResult& result) {
@@ -120,6 +121,7 @@ std::string sweep_junit(const SweepResult& result) {
                                       subject.divergence.kl_mean, percent(subject.divergence.top1));
     for (const Gate& gate : subject.gates) message += "; " + gate_text(gate);
     if (subject.gates.empty()) message += "; no gate was set";
+    if (!result.interval_caveat.empty()) message += ". " + result.interval_caveat;
     cases.push_back(
         {subject.model.id,
          subject.gates.empty() ? JunitFile::Result::skipped : JunitFile::result_of(subject.passed), message});
@@ -153,6 +155,7 @@ std::string sweep_json(const SweepResult& result) {
                                       {"interval", {pair.low, pair.high}},
                                       {"distinct", pair.distinct}});
   }
+  if (!result.interval_caveat.empty()) document["too_few_windows"] = true;
   if (!result.page.empty()) document["page"] = result.page.string();
   return format_json(document);
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lockstep/sweep.hpp"
+#include "pages/html.hpp"
 
 /// The words and figures that a sweep's forms have in common. Nothing here is escaped.
 namespace lockstep {
@@ -23,6 +24,7 @@ std::string neighbours_text(const SweepResult& result, const Neighbours& pair);
 /// Each subject's notices, with its name.
 std::vector<std::string> sweep_notices(const SweepResult& result);
 
-std::string sweep_page(const SweepResult& result);
+/// `preface` follows the verdict.
+std::string sweep_page(const SweepResult& result, const pages::Html& preface = {});
 
 }  // namespace lockstep

@@ -68,16 +68,16 @@ Html neighbour_list(const SweepResult& result) {
 
 }  // namespace
 
-std::string sweep_page(const SweepResult& result) {
+std::string sweep_page(const SweepResult& result, const Html& preface) {
   const pages::Tone tone = result.subjects.front().gates.empty() ? pages::Tone::neutral
                            : result.passed                       ? pages::Tone::pass
                                                                  : pages::Tone::fail;
   return pages::document(
       "Lockstep: a sweep against " + result.baseline.id,
       Html::format(
-          "{}{}{}{}",
+          "{}{}{}{}{}",
           pages::verdict("sweep", tone, sweep_verdict(result), sweep_setting(result), sweep_notices(result)),
-          pages::section("KL against size", size_figure(result)),
+          preface, pages::section("KL against size", size_figure(result)),
           pages::section("Subjects", subject_table(result)), neighbour_list(result)));
 }
 

@@ -17,6 +17,8 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kSweepPageName = "sweep.html";
+constexpr const char* kSweepMarkdownName = "sweep.md";
+constexpr const char* kSweepJunitName = "sweep.junit.xml";
 
 SweptModel swept_model(const ModelRecord& record) {
   const StoredSize size = record.size.value_or(StoredSize());
@@ -33,7 +35,7 @@ void require_one_sweep(const std::vector<Report>& reports, const std::vector<fs:
     const std::string found =
         reports[i].divergence ? differences(first, shared(reports[i])) : " It has no KL.";
     if (!found.empty() || reports[i].dataset != reports.front().dataset)
-      throw bad_input("{} does not belong in this sweep.{}", printable(folders[i].string()), found);
+      throw bad_input("{} does not belong in this sweep.{}", folders[i].string(), Lines{found});
   }
 }
 
@@ -74,12 +76,14 @@ SweepResult summarise_sweep(const std::vector<Report>& reports, const std::vecto
           counted(std::ssize(first.dataset.final.offsets), "final window"), first.dataset.seq_len,
           first.dataset.split, first.context.device, precision_of(first),
           first.subject.rounding.empty() ? "" : ", each subject rounded to " + first.subject.rounding)};
+  result.interval_caveat = interval_caveat(first).value_or("");
   for (size_t i = 0; i < reports.size(); ++i) {
     const Report& report = reports[i];
     result.subjects.push_back({swept_model(report.subject), folders[i], gate_passed(report), gates_of(report),
                                report.comparison.ratio, report.comparison.ratio_low,
                                report.comparison.ratio_high, report.divergence.value().summary,
                                caveats_of(report)});
+    std::erase(result.subjects.back().notices, result.interval_caveat);
   }
 
   // Of two that have one size, the one that is further from the baseline goes first.
@@ -95,12 +99,26 @@ SweepResult summarise_sweep(const std::vector<Report>& reports, const std::vecto
 
 Files sweep_files(const SweepResult& summary) {
   return {{kSweepPageName, sweep_page(summary)},
-          {"sweep.md", sweep_markdown(summary)},
-          {"sweep.junit.xml", sweep_junit(summary)},
+          {kSweepMarkdownName, sweep_markdown(summary)},
+          {kSweepJunitName, sweep_junit(summary)},
           {kSweepFileName, sweep_json(summary)}};
 }
 
-SweepResult write_sweep(const fs::path& folder, const std::vector<Evidence>& evidence) {
+std::vector<fs::path> sweep_file_names(const fs::path& folder) {
+  std::vector<fs::path> names = {kSweepFileName, kSweepJunitName, kSweepPageName, kSweepMarkdownName};
+  if (!is_file(folder / kSweepFileName)) return names;
+  try {
+    for (const fs::path& report : reports_in(kSweepFileName, folder)) {
+      for (const fs::path& name : report_file_names()) names.push_back(report / name);
+    }
+  } catch (const Error&) {
+    return names;  // A damaged list vouches for no folder, and must not stop the sweep that replaces it.
+  }
+  return names;
+}
+
+SweepResult publish_sweep(const fs::path& folder, const Publication& publication,
+                          const std::vector<Evidence>& evidence) {
   Files files;
   std::vector<Report> reports;
   std::vector<fs::path> names;
@@ -112,12 +130,9 @@ SweepResult write_sweep(const fs::path& folder, const std::vector<Evidence>& evi
   }
   SweepResult result = summarise_sweep(reports, names);
   std::ranges::move(sweep_files(result), std::back_inserter(files));
-  write_files(folder, files);
+  publication.publish(files);
 
-  for (size_t i = 0; i < names.size(); ++i) {
-    result.subjects[i].report = folder / names[i];
-    remove_stale_spellings(folder / names[i], evidence[i].table);
-  }
+  for (size_t i = 0; i < names.size(); ++i) result.subjects[i].report = folder / names[i];
   result.page = folder / kSweepPageName;
   return result;
 }

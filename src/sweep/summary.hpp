@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/files.hpp"
+#include "core/publication.hpp"
 #include "lockstep/sweep.hpp"
 #include "report/report.hpp"
 
@@ -16,7 +16,11 @@ SweepResult summarise_sweep(const std::vector<Report>& reports, const std::vecto
 /// sweep.html, sweep.md, sweep.junit.xml and sweep.json, for a summary whose folders lie beside them.
 Files sweep_files(const SweepResult& summary);
 
-/// Writes each subject's report and the summaries. All are on the disk before any replaces an earlier file.
-SweepResult write_sweep(const fs::path& folder, const std::vector<Evidence>& evidence);
+/// Those four with the JSON first, and the files of each report that the folder's sweep.json lists.
+std::vector<fs::path> sweep_file_names(const fs::path& folder);
+
+/// Publishes each subject's report and the summaries. `folder` is the publication's, as the user gave it.
+SweepResult publish_sweep(const fs::path& folder, const Publication& publication,
+                          const std::vector<Evidence>& evidence);
 
 }  // namespace lockstep

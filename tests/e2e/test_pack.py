@@ -209,10 +209,18 @@ def test_the_steps_of_the_example_workflow(verify, program, tiny_model, keys, tm
     assert step("publish", "cpu,cuda", **env).returncode == 1
     assert "Required device cuda is missing" in (tmp_path / "summary.md").read_text()
     assert step("evaluate", "cpu", *flags, "--max-ratio=0.5").returncode == 1
-    step("publish", "cpu", **env)
+    assert step("publish", "cpu", **env).returncode == 1
     assert "FAILED its --max-ratio gate" in (tmp_path / "summary.md").read_text()
+
+    # Nor may a job that left one report of two, or an earlier job's.
+    work = tmp_path / "runs/pipeline"
+    shutil.move(work / "reports/native_cpu", tmp_path)
+    assert step("publish", "cpu", **env).returncode == 2
     assert (
-        step("evaluate", "cpu", *flags, "--seq-len=1").returncode
-        == step("publish", "cpu", **env).returncode
-        == 2
+        "FAIL: no pack was made.** The report native_cpu is absent" in (tmp_path / "summary.md").read_text()
     )
+    assert not (work / "evidence").exists() and not list(work.rglob("*.xml"))
+    for _ in range(2):
+        assert step("evaluate", "cpu", *flags, "--seq-len=x").returncode == 2
+    assert step("publish", "cpu", **env).returncode == 2
+    verify(work / "previous/exact_cpu")

@@ -156,3 +156,15 @@ def test_the_page_of_a_sweep(visit, job, as_sweep, tiny_model, other_model, tmp_
     assert fits_a_phone(page, ".plot, .plot text, li, td")
     page.locator("a").first.click()
     assert page.inner_text("h1").startswith("FAIL: the mean KL")
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_the_page_of_a_pack(visit, evaluate, instrument, other_model, keys, tmp_path, count):
+    reports = [evaluate(subject=other_model, numerics=numerics).folder for numerics in ["exact", "native"]]
+    signer = instrument("pack", *reports[:count], "--key", keys[0], "--out", tmp_path / "pack")["signer"]
+    page = visit(tmp_path / "pack/index.html")
+    assert signer in page.inner_text("section:first-of-type")
+    assert fits_a_phone(page, "code, td, svg")
+    assert page.locator("a").count() == count
+    page.locator("a").last.click()
+    assert ["exact", "native"][count - 1] + " float32" in page.inner_text("header")

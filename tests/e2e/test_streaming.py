@@ -63,7 +63,7 @@ def test_perplexity_streams_windows_of_many_lengths(lockstep, deep, tmp_path):
 def test_a_budget_lowers_the_default_batch_size(evaluate, deep):
     flags = dict(numerics="exact", final_n=60)
     whole, streamed = evaluate(deep["gpt2"], **flags), evaluate(deep["gpt2"], **flags, device_memory="3.5MB")
-    assert streamed.report["context"]["batch_size"] < whole.report["context"]["batch_size"]
+    assert streamed.report["lockstep"]["batch_size"] < whole.report["lockstep"]["batch_size"]
     assert windows_at_once(streamed)[0] >= 64
     assert streamed.digests == whole.digests
 

@@ -144,6 +144,52 @@ def test_what_is_not_a_causal_language_model_is_refused(score, tmp_path, model, 
     assert words in score(save_script(model(), tmp_path / "model.pt"), status=2).stderr
 
 
+class PeeksInBlocks(Small):
+    """It gives the next token a larger logit, unless that starts a block."""
+
+    def __init__(self, block):
+        super().__init__()
+        self.block = block
+
+    def forward(self, ids):
+        logits = self.logits(ids)
+        inside = torch.arange(1, ids.size(1) + 1, device=ids.device) % self.block != 0
+        hint = torch.nn.functional.one_hot(ids.roll(-1, 1), 256) * inside.unsqueeze(1)
+        return logits + 0.5 * hint.to(logits.dtype)
+
+
+@pytest.mark.parametrize(("block", "dtype"), [(32, "float32"), (128, "float16"), (32, "bfloat16")])
+def test_a_subject_that_looks_ahead_inside_blocks_is_refused(score, tmp_path, block, dtype, device):
+    honest = save_script(Small(), tmp_path / "honest.pt")
+    subject = save_script(PeeksInBlocks(block), tmp_path / "peeks.pt")
+    flags = dict(seq_len=512, preview_n=1, final_n=2, max_ratio=1, dtype=dtype, device=device)
+    result = score(honest, subject=subject, status=2, **flags)
+    assert "peeks.pt" in result.stderr and "not causal" in result.stderr and not result.path.exists()
+
+
+class PeeksAtOnePlace(Small):
+    def forward(self, ids):
+        hint = torch.nn.functional.one_hot(ids.roll(-1, 1), 256)
+        return self.logits(ids) + hint * (torch.arange(ids.size(1)) == 20).unsqueeze(1)
+
+
+def test_a_replay_draws_its_own_cuts(job, lockstep, tiny_model, tmp_path):
+    """About half of all seeds miss so rare a fault, and an author can look for one."""
+    path = save_script(PeeksAtOnePlace(), tmp_path / "model.pt")
+    for seed in range(40):
+        run = job(path, tokenizer=tiny_model / "tokenizer.json", preview_n=1, final_n=1, seed=seed)
+        if lockstep(*run.command[1:]).returncode == 0:
+            break
+    replay = ["verify", run.report_out, "--replay=all", "--device=cpu", "--baseline", path]
+    assert lockstep(*replay, "--seed", seed).returncode == 0
+    assert any("not causal" in lockstep(*replay, "--seed", other).stderr for other in range(40, 80))
+
+
+def test_a_subject_that_cannot_run_is_refused_before_the_baseline_is_scored(score, tiny_model, tmp_path):
+    result = score(tiny_model, subject=save_script(Hidden(), tmp_path / "model.pt"), status=2)
+    assert "hidden states" in result.stderr and "Scoring" not in result.stderr
+
+
 def test_other_files_are_named_for_what_they_are(score, evaluate, tiny_model, tmp_path):
     torch.save(Small().state_dict(), tmp_path / "state.pt")
     with warnings.catch_warnings(action="ignore"):
@@ -212,7 +258,8 @@ def test_a_non_finite_logit_names_the_model_and_the_window(score, tmp_path, devi
         **flags,
     )
     assert "bad.pt) is NaN in window 2" in result.stderr
-    assert earlier.path.read_bytes() == before
+    assert not earlier.path.exists()
+    assert (earlier.folder / ".previous" / earlier.path.name).read_bytes() == before
 
 
 @pytest.mark.parametrize("numerics", ["native", "exact"])

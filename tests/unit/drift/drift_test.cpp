@@ -1,11 +1,12 @@
 #include "lockstep/drift.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <limits>
 
 #include "core/digest.hpp"
 #include "core/escape.hpp"
+#include "report/table_check.hpp"
 #include "report/tokens.hpp"
 #include "report/write.hpp"
 #include "support/catch.hpp"
@@ -37,6 +38,8 @@ struct Pair {
   Report reference = sample_report();
   Report candidate = sample_report();
   DriftOptions options;
+
+  Pair() { reference.policy.max_ratio = candidate.policy.max_ratio = std::nullopt; }
 
   DriftResult check(const std::string& first, const std::string& second) {
     options.reference = folder.write("reference.json", first);
@@ -184,7 +187,7 @@ TEST_CASE_METHOD(Pair, "Context may differ, and is listed") {
 /// Two exact reports in folders, with the tokens files of the sample's three windows.
 struct ExactPair : Pair {
   TokenTable expected{.seq_len = 4,
-                      .ids = std::vector<std::int32_t>(12),
+                      .ids = std::vector<std::int32_t>(12, 7),
                       .scored = {0, 1, 1, 1, 0, 1, 1, 1, 0, 1, 1, 1},
                       .columns = {{"baseline_loss", {0, 1, 2, 3, 0, 4, 5, 6, 0, 7, 8, 9}},
                                   {"subject_loss", {0, 9, 8, 7, 0, 6, 5, 4, 0, 3, 2, 0}}}};
@@ -202,7 +205,9 @@ struct ExactPair : Pair {
     };
     report.baseline.losses_digest = digest(tokens["baseline_loss"]);
     report.subject.losses_digest = digest(tokens["subject_loss"]);
-    return write_report(folder.path() / name, report, tokens, "").parent_path();
+    report.dataset.windows_digest = plan_digest(plan_of_report(report, tokens));
+    write_files(folder.path() / name, report_files(report, tokens, ""));
+    return folder.path() / name;
   }
 
   DriftResult compare() {
@@ -238,17 +243,103 @@ TEST_CASE_METHOD(ExactPair, "Exact reports must have the same bits, whatever the
       compare().candidates[0].checks[0].detail.ends_with("(preview set) at token 1: a loss of 1 against 2"));
 }
 
-TEST_CASE_METHOD(ExactPair, "Without a tokens file to trust, a mismatch names the window") {
+TEST_CASE_METHOD(ExactPair, "A token file that is damaged or another run's is refused") {
+  compare();
+  const fs::path file = options.candidates[0] / "tokens.safetensors";
+  const auto refuses_table = [&](std::string_view words) {
+    write_files(options.candidates[0], token_files(actual));
+    check_error(Status::bad_input, {"candidate", words}, [&] { check_drift(options); });
+  };
+  SECTION("other losses") {
+    actual.columns["subject_loss"][9] = 4;
+    refuses_table("lockstep.digests.subject_losses");
+  }
+  SECTION("other ids") {
+    actual.ids[2] = 8;
+    refuses_table("lockstep.digests.windows");
+  }
+  SECTION("a value where none is scored") {
+    actual.columns["subject_loss"][0] = 1;
+    refuses_table("at token 0");
+  }
+  SECTION("cut short") {
+    fs::resize_file(file, GENERATE(0, 20, 300));
+    check_error(Status::bad_input, {"tokens.safetensors"}, [&] { check_drift(options); });
+  }
+}
+
+TEST_CASE_METHOD(ExactPair, "Without a token file, the verdict says what was not compared") {
+  compare();
+  fs::remove(options.candidates[0] / "tokens.safetensors");
+  const DriftResult result = check_drift(options);
+  CHECK(result.passed);
+  CHECK(result.candidates[0].not_compared ==
+        "single tokens, because the candidate's tokens.safetensors is missing");
+  CHECK(drift_table(result).find("PASS: 1 of 1 candidate with equal digests. Not compared") !=
+        std::string::npos);
+  CHECK(drift_junit(result).find("<skipped") != std::string::npos);
+}
+
+TEST_CASE_METHOD(ExactPair, "Equal digests beside unequal figures are not equal bit for bit") {
+  candidate.subject.final.logloss[1] += 1e-9;
+  CHECK_FALSE(compare().passed);
+}
+
+TEST_CASE_METHOD(ExactPair, "Exact candidates are held to each other, whatever the reference") {
+  Report native = reference;
+  native.context = sample_report().context;
+  const fs::path first = write("first", reference, expected);
+  options.reference = GENERATE(false, true) ? write("native", native, expected)
+                                            : folder.write("ratio.json", bare_ratio("1.133"));
+  options.candidates = {first, write("second", candidate, actual)};
+  CHECK(check_drift(options).passed);
+
+  actual.columns["subject_loss"][6] = std::nextafter(5.0F, 6.0F);
+  write("second", candidate, actual);
+  const DriftResult result = check_drift(options);
+  CHECK_FALSE(result.passed);
+  CHECK(result.candidates[0].passed);
+  CHECK(result.candidates[1].unequal_to == first.string());
+}
+
+TEST_CASE_METHOD(Pair, "A thinner report does not stand in for a required device") {
+  options.require_devices = {"cuda"};
+  candidate.context.device = "cuda:0";
+  const std::string stub = R"({"meta": {"device": "cuda"}, "primary_metric": {"ratio_vs_baseline": 1.133}})";
+  CHECK(check().passed);
+  CHECK(check(foreign(reference), foreign(candidate)).passed);
+  CHECK(check(bare_ratio("1.133"), stub).passed);
+  for (const auto& [first, second] :
+       {std::pair(report_json(reference), stub), std::pair(stub, report_json(reference)),
+        std::pair(foreign(reference), stub), std::pair(report_json(reference), foreign(candidate))}) {
+    const DriftResult result = check(first, second);
+    CHECK(result.candidates[0].passed);
+    CHECK_FALSE(result.passed);
+    CHECK(drift_table(result).find("gives less to check") != std::string::npos);
+  }
+}
+
+TEST_CASE_METHOD(Pair, "Devices that agree on a subject that failed get both verdicts, and no PASS") {
+  reference.policy.max_ratio = candidate.policy.max_ratio = 1.1;
+  const DriftResult result = check();
+  CHECK(result.passed);
+  CHECK_FALSE(result.gates_passed);
+  for (const std::string& summary : {drift_table(result), drift_markdown(result)}) {
+    CHECK(summary.find("PASS") == std::string::npos);
+    CHECK(summary.find("The devices agree: 1 of 1") != std::string::npos);
+    CHECK(summary.find("The subject FAILED its --max-ratio gate.") != std::string::npos);
+  }
+  CHECK(drift_junit(result).find("failures=\"2\"") != std::string::npos);
+}
+
+TEST_CASE_METHOD(ExactPair, "Without a token file, a mismatch names the window") {
   actual.columns["subject_loss"][9] = 4;
   candidate.subject.final.logloss[1] = 3.75;
   compare();
-  const fs::path file = options.candidates[0] / "tokens.safetensors";
-  fs::copy_file(options.reference / "tokens.safetensors", file, fs::copy_options::overwrite_existing);
+  fs::remove(options.candidates[0] / "tokens.safetensors");
   CHECK(
       subject_detail().ends_with("window 2 (final set): 3.625 against 3.75. No token can be named, because "
-                                 "the candidate's tokens.safetensors does not match its report"));
-  fs::resize_file(file, 20);
-  CHECK(subject_detail().ends_with("candidate's tokens.safetensors cannot be read"));
+                                 "the candidate's tokens.safetensors is missing"));
 
   candidate.subject.final = reference.subject.final;
   compare();

@@ -84,20 +84,17 @@ TEST_CASE("The gate's outcome is recorded") {
 TEST_CASE("A report folder holds its three files and nothing else") {
   const TemporaryFolder folder;
   const fs::path out = folder.path() / "new";
-  CHECK(write_report(out, sample_report(), sample_tokens(), "") == out / "evaluation.report.json");
+  write_files(out, report_files(sample_report(), sample_tokens(), ""));
   CHECK(std::distance(fs::directory_iterator(out), fs::directory_iterator()) == 3);
   CHECK(read_report(out) == read_report(out / "evaluation.report.json"));
   CHECK(read_tokens(out / "tokens.safetensors") == sample_tokens());
 }
 
-TEST_CASE("A number that is not finite leaves the earlier report in place") {
-  const TemporaryFolder folder;
-  const fs::path path = write_report(folder.path(), sample_report(), sample_tokens(), "");
+TEST_CASE("A number that is not finite makes no report") {
   const double bad =
       GENERATE(std::numeric_limits<double>::infinity(), std::numeric_limits<double>::quiet_NaN());
   Report report = sample_report();
   TokenTable tokens = sample_tokens();
-  report.seed = 1;
   std::string place;
   SECTION("in a metric") {
     report.subject.final.perplexity = bad;
@@ -111,9 +108,7 @@ TEST_CASE("A number that is not finite leaves the earlier report in place") {
     tokens.columns["subject_loss"][1] = static_cast<float>(bad);
     place = "token's loss";
   }
-  check_error(Status::run_failed, {place}, [&] { write_report(folder.path(), report, tokens, ""); });
-  CHECK(read_file(path) == report_json(sample_report()));
-  CHECK(read_tokens(folder.path() / "tokens.safetensors") == sample_tokens());
+  check_error(Status::run_failed, {place}, [&] { report_files(report, tokens, ""); });
 }
 
 TEST_CASE("The reader names what is wrong with a report") {

@@ -1,4 +1,4 @@
-#include "evidence/plan_table.hpp"
+#include "report/plan_table.hpp"
 
 #include <algorithm>
 #include <numeric>
