@@ -46,6 +46,7 @@ find_package(Python3 COMPONENTS Interpreter)
 
 set(setup_advice "scripts/quickstart.sh installs it.")
 lockstep_import(oniguruma HEADER oniguruma.h LIBRARIES onig ADVICE "${setup_advice}")
+lockstep_import(sentencepiece HEADER sentencepiece_processor.h LIBRARIES sentencepiece ADVICE "${setup_advice}")
 lockstep_import(utf8proc HEADER utf8proc.h LIBRARIES utf8proc ADVICE "${setup_advice}")
 
 # The pyarrow wheel holds Arrow's C++ libraries under their versioned names only.

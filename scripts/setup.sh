@@ -51,6 +51,7 @@ header  fmt/core.h        libfmt-dev           fmt
 header  nlohmann/json.hpp nlohmann-json3-dev   nlohmann-json
 header  oniguruma.h       libonig-dev          oniguruma
 header  openssl/evp.h     libssl-dev           openssl@3
+header  sentencepiece_processor.h libsentencepiece-dev sentencepiece
 header  utf8proc.h        libutf8proc-dev      utf8proc
 header  yaml-cpp/yaml.h   libyaml-cpp-dev      yaml-cpp
 header  zlib.h            zlib1g-dev           -

@@ -25,12 +25,16 @@ struct Rounding {
   int bits = 0;  ///< From 0 to 40.
 };
 
+/// Whether a BOS token is put before the text. `automatic` does as the tokenizer says.
+enum class Bos { automatic, on, off };
+
 /// Where the tokens come from.
 struct DataOptions {
   /// Files, pipes or hf://datasets/ addresses, read in this order in place of the preset's corpus.
   std::vector<std::string> sources;
   std::optional<std::string> text_field;  ///< Of JSON Lines and Parquet. By default "text".
-  std::filesystem::path tokenizer;        ///< A tokenizer.json, in place of the model's own.
+  std::filesystem::path tokenizer;        ///< A tokenizer's file or folder, in place of the model's own.
+  Bos bos = Bos::automatic;               ///< verify() takes the report's in its place.
 };
 
 struct ExecutionOptions {

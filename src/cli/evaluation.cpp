@@ -20,6 +20,7 @@ void add_evaluation_flags(CLI::App& command, EvaluateOptions& o) {
       ->type_name("DIR");
 
   add_data_flags(command, o.data);
+  add_bos_flag(command, o.data);
 
   command.option_defaults()->group("Windows (flags override the profile, which overrides the preset)");
   command.add_option("--preset", o.preset, "A YAML file, or a built-in preset")->type_name("FILE|NAME");

@@ -45,7 +45,8 @@ void add_network_flag(CLI::App& command, ExecutionOptions& options) {
 }
 
 void add_tokenizer_flag(CLI::App& command, std::filesystem::path& tokenizer) {
-  add_path(command, "--tokenizer", tokenizer, "A tokenizer.json or a GGUF, in place of the model's own");
+  add_path(command, "--tokenizer", tokenizer,
+           "A tokenizer's file or folder, or a GGUF, in place of the model's own");
 }
 
 void add_data_flags(CLI::App& command, DataOptions& options) {
@@ -60,6 +61,12 @@ void add_data_flags(CLI::App& command, DataOptions& options) {
       ->type_name("NAME")
       ->default_str("text");
   add_tokenizer_flag(command, options.tokenizer);
+}
+
+void add_bos_flag(CLI::App& command, DataOptions& options) {
+  constexpr std::array<std::string_view, 3> kNames = {"auto", "on", "off"};
+  add_choice<Bos>(command, "--bos", options.bos, kNames,
+                  "Put a BOS token first; auto does as the tokenizer says");
 }
 
 void add_processor_flags(CLI::App& command, ExecutionOptions& options) {

@@ -71,6 +71,7 @@ void add_rounding(CLI::App& command, const std::string& flag, std::optional<Roun
 void add_network_flag(CLI::App& command, ExecutionOptions& options);
 void add_tokenizer_flag(CLI::App& command, std::filesystem::path& tokenizer);
 void add_data_flags(CLI::App& command, DataOptions& options);
+void add_bos_flag(CLI::App& command, DataOptions& options);
 /// The device and the threads.
 void add_processor_flags(CLI::App& command, ExecutionOptions& options);
 /// Those of add_execution_flags() that do not choose the arithmetic.

@@ -24,6 +24,7 @@ void add_flags(CLI::App& command, PerplexityOptions& o) {
       ->type_name("");
 
   add_data_flags(command, o.data);
+  add_bos_flag(command, o.data);
   command.add_option("--preset", o.preset, "Takes the corpus and the length from one of evaluate's presets")
       ->type_name("FILE|NAME");
 

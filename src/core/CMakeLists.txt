@@ -7,6 +7,7 @@ lockstep_embed("${CMAKE_CURRENT_BINARY_DIR}/resources.cpp" ${resources})
 
 lockstep_library(core
   SOURCES array.cpp digest.cpp escape.cpp files.cpp json.cpp junit.cpp locked_file.cpp parallel.cpp portable_math.cpp
-          publication.cpp safetensors.cpp table.cpp text.cpp yaml.cpp "${CMAKE_CURRENT_BINARY_DIR}/resources.cpp"
+          publication.cpp python_json.cpp safetensors.cpp table.cpp text.cpp yaml.cpp
+          "${CMAKE_CURRENT_BINARY_DIR}/resources.cpp"
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE deps::utf8proc OpenSSL::Crypto Threads::Threads yaml-cpp::yaml-cpp)

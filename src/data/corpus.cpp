@@ -19,11 +19,7 @@ constexpr size_t kBytesPerNote = 256 * kMiB;
 
 void read_block(const CorpusFile& file, const std::string& field, const Corpus::PartVisitor& visit) {
   using Part = Corpus::Part;
-  const auto add_row = [&](std::string_view row) {
-    std::string text(without_byte_order_mark(row));
-    drop_carriage_returns(text);
-    visit(Part::row, text);
-  };
+  const auto add_row = [&](std::string_view row) { visit(Part::row, without_byte_order_mark(row)); };
   if (file.format() == CorpusFormat::text)
     return visit(file.first_line() == 1 ? Part::first_lines : Part::more_lines, file.block());
   if (file.format() == CorpusFormat::jsonl)

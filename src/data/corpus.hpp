@@ -37,7 +37,8 @@ class Corpus {
 
   /// None is negative. They have not been checked against any vocabulary.
   std::vector<std::int32_t> read_ids();
-  /// The text is valid UTF-8, with no byte-order mark and no CRLF. Empty rows are visited too.
+  /// The text is valid UTF-8, with no byte-order mark. A file's lines end in LF, and a CR inside a row stays.
+  /// Empty rows are visited too.
   void read_parts(const PartVisitor& visit);
   void read_text(Join join, const std::function<void(std::string_view)>& visit);
 

@@ -7,6 +7,7 @@
 
 #include "core/error.hpp"
 #include "core/files.hpp"
+#include "core/limits.hpp"
 #include "core/text.hpp"
 #include "data/encoding.hpp"
 #include "data/gzip.hpp"
@@ -16,6 +17,10 @@
 
 namespace lockstep {
 namespace {
+
+/// A small gzip file can hold more than memory does. These bound what must be held whole.
+constexpr size_t kLongestTextLine = 1024 * kMiB;
+constexpr size_t kLargestGzippedParquet = 1024 * kMiB;
 
 /// In lower case, and the one before any ".gz".
 std::string extension_of(std::string source) {
@@ -72,24 +77,37 @@ void refuse_by_name(std::string_view bytes, const std::string& extension, const 
 CorpusFile::CorpusFile(ByteSource bytes, std::string source)
     : bytes_(std::move(bytes)), source_(std::move(source)) {
   bytes_(unread_);
-  if (is_gzip(unread_)) {
+  const bool is_packed = is_gzip(unread_);
+  if (is_packed) {
     bytes_ = gunzip(std::exchange(unread_, {}), std::move(bytes_), source_);
     bytes_(unread_);
   }
   if (is_parquet(unread_) || is_npy(unread_)) {
     format_ = is_npy(unread_) ? CorpusFormat::npy : CorpusFormat::parquet;
-    for (block_.swap(unread_); bytes_(block_);) {
-    }
+    take_all(is_packed);
     return;
   }
 
   const std::string extension = extension_of(source_);
   refuse_other_packing(unread_, source_);
   if (!unread_.empty()) refuse_by_name(unread_, extension, source_);
-  take_lines();
-  if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json" ||
-      looks_like_json(block_ + unread_))
+  // The first line's limit depends on the format, which its start may tell already.
+  const std::string_view start = without_byte_order_mark(unread_);
+  if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json" || opens_as_json(start))
     format_ = CorpusFormat::jsonl;
+  take_lines();
+  if (format_ == CorpusFormat::text && looks_like_json(block_ + unread_)) format_ = CorpusFormat::jsonl;
+}
+
+void CorpusFile::take_all(bool is_packed) {
+  for (block_.swap(unread_); bytes_(block_);) {
+    if (format_ == CorpusFormat::npy) {
+      refuse_overlong_npy(block_, source_);
+    } else if (is_packed && block_.size() > kLargestGzippedParquet) {
+      throw bad_input("{} unpacks to more than the limit of {} MiB for Parquet in gzip. Unpack it first.",
+                      source_, kLargestGzippedParquet / kMiB);
+    }
+  }
 }
 
 bool CorpusFile::advance() {
@@ -100,9 +118,14 @@ bool CorpusFile::advance() {
 }
 
 void CorpusFile::take_lines() {
+  const size_t limit = format_ == CorpusFormat::jsonl ? kLargestJson : kLongestTextLine;
+  size_t line_start = 0;  // Lines may end in CR alone.
   // A NUL is refused, so a binary file need not be searched to its end for a line end.
-  for (size_t searched = 0; unread_.find_first_of(std::string_view("\n\0", 2), searched) == npos;) {
+  for (size_t searched = 0; unread_.find('\n', searched) == npos && unread_.find('\0', searched) == npos;) {
+    if (const size_t at = std::string_view(unread_).substr(searched).rfind('\r'); at != npos)
+      line_start = searched + at + 1;
     searched = unread_.size();
+    require_size(searched - line_start, limit, fmt::format("{}, line {},", source_, first_line_));
     if (!bytes_(unread_)) break;
   }
   const size_t last = unread_.rfind('\n');

@@ -31,6 +31,7 @@ class CorpusFile {
   bool advance();
 
  private:
+  void take_all(bool is_packed);
   void take_lines();
 
   ByteSource bytes_;

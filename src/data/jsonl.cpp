@@ -10,12 +10,6 @@
 namespace lockstep {
 namespace {
 
-/// Whether this opens with brackets and then a quote. Python's print() writes single quotes.
-bool opens_as_json(std::string_view text) {
-  const size_t end = text.find_first_not_of("[{ \t\r\n");
-  return end != npos && (text[end] == '"' || text[end] == '\'') && text.substr(0, end).find('{') != npos;
-}
-
 /// The next line without its end. Files joined with cat may each bring a byte-order mark.
 std::string_view take_record(std::string_view& text) {
   std::string_view line = without_byte_order_mark(take_line(text));
@@ -86,6 +80,11 @@ const std::string& text_of(const nlohmann::json& record, const std::string& fiel
 }
 
 }  // namespace
+
+bool opens_as_json(std::string_view text) {
+  const size_t end = text.find_first_not_of("[{ \t\r\n");
+  return end != npos && (text[end] == '"' || text[end] == '\'') && text.substr(0, end).find('{') != npos;
+}
 
 bool looks_like_json(std::string_view text) {
   if (opens_as_json(text)) return true;

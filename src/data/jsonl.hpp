@@ -7,6 +7,9 @@
 
 namespace lockstep {
 
+/// Whether this opens with brackets and then a quote. Python's print() writes single quotes.
+bool opens_as_json(std::string_view text);
+
 /// Whether a text opens as JSON does, or at least half of its first lines do. It need not be valid: a damaged
 /// file must be reported, where it would otherwise be scored with its braces.
 bool looks_like_json(std::string_view text);

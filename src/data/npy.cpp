@@ -130,6 +130,14 @@ void read_npy_ids(std::string_view bytes, const std::string& source, std::vector
   }
 }
 
+void refuse_overlong_npy(std::string_view start, const std::string& source) {
+  if (start.size() < 2 * kLargestNpyHeader) return;
+  const std::string_view header = take_header(start, source);
+  const size_t count = parse_count(header, source);
+  if (start.size() / parse_type(header, source).size > count)
+    throw damaged(source, fmt::format("more than its {} values follow its header", count));
+}
+
 Array parse_npy(std::string_view bytes, const std::string& source) {
   if (!is_npy(bytes)) throw damaged(source, "it does not start as one");
   const std::string_view header = take_header(bytes, source);

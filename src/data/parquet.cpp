@@ -7,10 +7,12 @@
 #include <parquet/exception.h>
 #include <parquet/file_reader.h>
 
+#include <algorithm>
 #include <array>
 
 #include "core/error.hpp"
 #include "core/escape.hpp"
+#include "core/limits.hpp"
 
 namespace lockstep {
 namespace {
@@ -59,6 +61,10 @@ void read_parquet_column(std::string_view bytes, const std::string& source, cons
   std::array<parquet::ByteArray, levels.size()> values;
   std::int64_t row = 0;
   for (int group = 0; group < metadata->num_row_groups(); ++group) {
+    // A page is unpacked whole, so rows that are too long on average are refused by the file's own count.
+    const auto chunk = metadata->RowGroup(group)->ColumnChunk(index);
+    require_size(chunk->total_uncompressed_size() / std::max<std::int64_t>(chunk->num_values(), 1),
+                 kLargestJson, fmt::format("{}, row {} or a later one,", source, row + 1));
     const auto reader =
         std::static_pointer_cast<parquet::ByteArrayReader>(file->RowGroup(group)->Column(index));
     std::int64_t strings = 0;
@@ -71,6 +77,8 @@ void read_parquet_column(std::string_view bytes, const std::string& source, cons
           throw bad_input("{}, row {}: \"{}\" is null. Drop such rows, or make them empty strings.", source,
                           row, column);
         }
+        if (values[i].len > kLargestJson)
+          require_size(values[i].len, kLargestJson, fmt::format("{}, row {},", source, row));
         visit(row, {reinterpret_cast<const char*>(values[i].ptr), values[i].len});
       }
     }

@@ -38,7 +38,7 @@ std::int32_t WindowPlan::largest_id() const {
   return largest;
 }
 
-void add_document(WindowPlan& plan, std::vector<std::int32_t> tokens) {
+void add_document(WindowPlan& plan, std::vector<std::int32_t> tokens, std::size_t most_windows) {
   const WindowRules& rules = plan.rules;
   const std::int64_t base = std::ssize(plan.stream);
   const std::int64_t total = std::ssize(tokens);
@@ -50,6 +50,7 @@ void add_document(WindowPlan& plan, std::vector<std::int32_t> tokens) {
   }
 
   for (std::int64_t start = 0, covered = 0; start < total && covered < total; start += rules.stride) {
+    if (plan.windows.size() >= most_windows) break;
     const std::int64_t end = std::min(start + room, total);
     if (end - start < room && rules.tail == Tail::drop) break;
     const std::int64_t begin = rules.tail == Tail::reach_back ? std::max<std::int64_t>(end - room, 0) : start;

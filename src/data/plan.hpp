@@ -50,7 +50,8 @@ struct WindowPlan {
 };
 
 /// Appends a document to the stream and its windows to the plan. Each has a token to score.
-void add_document(WindowPlan& plan, std::vector<std::int32_t> tokens);
+/// None is added once the plan has `most_windows`.
+void add_document(WindowPlan& plan, std::vector<std::int32_t> tokens, std::size_t most_windows = SIZE_MAX);
 
 /// What `evaluate` draws from a token stream.
 struct PlanRequest {

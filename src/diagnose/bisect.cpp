@@ -36,8 +36,7 @@ ChosenWindow read_windows(const BisectOptions& options, const Observer& observer
     const Config config = resolve_config(
         PerplexityOptions{.data = options.data, .seq_len = options.seq_len, .execution = options.execution},
         observer);
-    Inputs inputs =
-        open_inputs(options.subjects, config, options.data.tokenizer, options.execution, observer);
+    Inputs inputs = open_inputs(options.subjects, config, options.data, options.execution, observer);
     const std::int64_t length = options.seq_len.value_or(
         std::min(config.seq_len, inputs.models.front().max_positions.value_or(config.seq_len)));
     windows.plan.rules = {.seq_len = length, .stride = length - (inputs.bos() ? 1 : 0), .bos = inputs.bos()};

@@ -5,6 +5,7 @@
 
 #include "core/escape.hpp"
 #include "core/limits.hpp"
+#include "core/python_json.hpp"
 #include "drift/bands.hpp"
 #include "report/format.hpp"
 #include "report/read.hpp"
@@ -12,27 +13,6 @@
 
 namespace lockstep {
 namespace {
-
-/// InvarLock writes NaN and Infinity, which are not JSON, for statistics that it did not compute. As strings
-/// they do no harm there, and are refused by name where a check needs the number.
-std::string quote_non_finite(std::string_view json) {
-  constexpr std::array<std::string_view, 3> words = {"NaN", "Infinity", "-Infinity"};
-  std::string result;
-  bool in_string = false;
-  while (!json.empty()) {
-    const auto word = std::ranges::find_if(words, [&](std::string_view w) { return json.starts_with(w); });
-    if (!in_string && word != words.end()) {
-      result += fmt::format("\"{}\"", *word);
-      json.remove_prefix(word->size());
-      continue;
-    }
-    if (json.front() == '"') in_string = !in_string;
-    const std::string_view next = json.substr(0, json.front() == '\\' ? 2 : 1);
-    result += next;
-    json.remove_prefix(next.size());
-  }
-  return result;
-}
 
 std::optional<double> perplexity_at(const Field& document, std::string_view place) {
   const auto field = find_at(document, place);

@@ -83,8 +83,7 @@ class Evaluation {
  private:
   void plan(std::vector<std::string> ids) {
     ids.insert(ids.begin(), options_.baseline);
-    Inputs inputs =
-        open_inputs(ids, config_, options_.data.tokenizer, options_.execution, job_.local_observer);
+    Inputs inputs = open_inputs(ids, config_, options_.data, options_.execution, job_.local_observer);
     sources_ = inputs.models;
     models_.push_back({sources_.front(), options_.execution.dtype});
     for (ModelSource& subject : std::span(sources_).subspan(1)) {

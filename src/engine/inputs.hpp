@@ -20,24 +20,31 @@ struct Inputs {
   std::optional<Tokenizer> tokenizer;
   /// Those of later models that differ from it, by the model's id.
   std::map<std::string, Tokenizer> variants;
+  std::optional<std::int32_t> forced_bos;  ///< That of --bos on.
+  bool drops_bos = false;                  ///< Under --bos off.
 
-  /// The token that the tokenizer puts before a text, if any.
-  std::optional<std::int32_t> bos() const { return tokenizer ? tokenizer->bos() : std::nullopt; }
+  /// The token that is put before a text, if any.
+  std::optional<std::int32_t> bos() const {
+    if (forced_bos || drops_bos) return forced_bos;
+    return tokenizer ? tokenizer->bos() : std::nullopt;
+  }
 };
+
+/// A token for a text to follow where one is needed, as by `flag`: the tokenizer's bos_token or else its
+/// eos_token. Where its settings name neither, the model's config says which, with a notice.
+std::int32_t start_token_for(std::string_view flag, const Inputs& inputs, const Observer& observer);
 
 /// As a report has it: what is done with the activations that a model quantizes, or empty.
 std::string activations_of(const ModelSource& source);
 
 /// Opens the corpus and the models, in the order given. Refuses models whose tokenizers could be no pair on
 /// any corpus.
-Inputs open_inputs(const std::vector<std::string>& models, const Config& config, const fs::path& tokenizer,
-                   const ExecutionOptions& execution, const Observer& observer);
+Inputs open_inputs(const std::vector<std::string>& models, const Config& config, const DataOptions& data,
+                   const ExecutionOptions& execution, const Observer& observer,
+                   Reading reading = Reading::usual);
 
-/// Reads the corpus as the one stream that `evaluate` cuts. Text needs a tokenizer.
-std::vector<std::int32_t> tokenize_corpus(Corpus& corpus, const std::optional<Tokenizer>& tokenizer,
-                                          int threads);
-
-/// The same, which also refuses a model whose tokenizer gives that corpus other ids.
+/// Reads the corpus as the one stream that `evaluate` cuts. Refuses a model whose tokenizer gives it other
+/// ids.
 std::vector<std::int32_t> tokenize_corpus(Inputs& inputs, int threads);
 
 /// Ids without the `start` token that they may begin with, so that a plan does not double it.

@@ -31,8 +31,9 @@ class PlanBuilder {
 /// Tokenizes texts on all threads, and gives each to the builder as a document, in order.
 class TextFeed {
  public:
-  TextFeed(PlanBuilder& builder, Tokenizer tokenizer, int threads)
-      : builder_(builder), tokenizer_(std::move(tokenizer)), threads_(threads) {}
+  /// A text that begins with `bos` is not given a second one.
+  TextFeed(PlanBuilder& builder, Tokenizer tokenizer, std::optional<std::int32_t> bos, int threads)
+      : builder_(builder), tokenizer_(std::move(tokenizer)), bos_(bos), threads_(threads) {}
 
   void add_whole(std::string_view text);
   /// More of one text, which ends at the next add_whole() or finish().
@@ -48,6 +49,7 @@ class TextFeed {
 
   PlanBuilder& builder_;
   Tokenizer tokenizer_;
+  std::optional<std::int32_t> bos_;
   int threads_;
   /// At most one of these two holds anything.
   std::optional<LongText> long_text_;
@@ -61,8 +63,7 @@ void PlanBuilder::add_ids(std::vector<std::int32_t> ids, std::int64_t bytes, std
   result_.size.bytes += bytes;
   result_.size.words += words;
   if (result_.start_token && !result_.plan.rules.bos) ids.insert(ids.begin(), *result_.start_token);
-  add_document(result_.plan, std::move(ids));
-  if (is_full()) result_.plan.windows.resize(max_windows_);
+  add_document(result_.plan, std::move(ids), max_windows_);
 }
 
 void TextFeed::add_whole(std::string_view text) {
@@ -84,8 +85,8 @@ void TextFeed::add_part(std::string_view text) {
 
 void TextFeed::finish() {
   if (long_text_) {
-    builder_.add_ids(without_start(std::move(long_text_->encoder).finish(), tokenizer_.bos()),
-                     long_text_->bytes, long_text_->counter.words());
+    builder_.add_ids(without_start(std::move(long_text_->encoder).finish(), bos_), long_text_->bytes,
+                     long_text_->counter.words());
     long_text_.reset();
   }
   std::vector<std::vector<std::int32_t>> ids(short_texts_.size());
@@ -93,8 +94,7 @@ void TextFeed::finish() {
   for (size_t i = 0; i < ids.size(); ++i) {
     WordCounter counter;
     counter.add(short_texts_[i]);
-    builder_.add_ids(without_start(std::move(ids[i]), tokenizer_.bos()), std::ssize(short_texts_[i]),
-                     counter.words());
+    builder_.add_ids(without_start(std::move(ids[i]), bos_), std::ssize(short_texts_[i]), counter.words());
   }
   short_texts_.clear();
   short_bytes_ = 0;
@@ -132,17 +132,33 @@ std::int64_t checked_stride(const PerplexityOptions& options, std::int64_t seq_l
 }
 
 /// What lm-eval puts before a document, so that its first token has something to follow.
-std::int32_t document_start(const Inputs& inputs) {
-  const ModelSource& model = inputs.models.front();
-  if (const auto bos = inputs.bos()) return *bos;
-  if (model.start_token) return static_cast<std::int32_t>(*model.start_token);
-  for (const char* name : {"<s>", "<|endoftext|>", "</s>"}) {
-    if (const auto id = inputs.tokenizer ? inputs.tokenizer->id_of(name) : std::nullopt) return *id;
+std::int32_t document_start(const PerplexityOptions& options, const Inputs& inputs,
+                            const Observer& observer) {
+  if (options.data.bos == Bos::off) {
+    throw bad_input(
+        "--protocol lm-eval scores a document's first token, which needs a token to follow. Drop --bos off.");
   }
-  throw bad_input(
-      "--protocol lm-eval starts each document with a BOS or end-of-text token, and {} names none. Pass "
-      "a --tokenizer that has one, or for a folder set bos_token_id in its config.json.",
-      model.id);
+  if (inputs.forced_bos) return *inputs.forced_bos;
+  if (inputs.bos()) {
+    observer.note(
+        "This tokenizer adds a BOS. Each document follows one start token, as in lm-eval with "
+        "add_bos_token=False. By default lm-eval also scores that BOS after the start token.");
+  }
+  return start_token_for("--protocol lm-eval", inputs, observer);
+}
+
+/// llama.cpp has a tokenizer of its own, which lacks two habits that a tokenizer.json may have.
+void note_llama_cpp_differences(const Tokenizer& tokenizer, const Observer& observer) {
+  const auto are_alike = [&](std::string_view one, std::string_view other) {
+    return tokenizer.encode(one) == tokenizer.encode(other);
+  };
+  if (are_alike("e\u0301", "\u00E9"))
+    observer.note("This tokenizer normalizes text. llama.cpp may give other ids to text that is not in NFC.");
+  if (are_alike(" a", "a")) {
+    observer.note(
+        "This tokenizer puts no second space before a text that starts with one. llama.cpp may, which moves "
+        "every window by a token.");
+  }
 }
 
 WindowRules window_rules(Protocol protocol, const ProtocolPlan& chosen) {
@@ -191,7 +207,10 @@ ProtocolPlan plan_protocol(const PerplexityOptions& options, std::optional<std::
   ProtocolPlan result;
   result.seq_len = seq_len ? *seq_len : default_length(protocol, inputs.models.front(), observer);
   result.stride = checked_stride(options, result.seq_len);
-  result.start_token = protocol == Protocol::lm_eval ? document_start(inputs) : inputs.bos();
+  result.start_token =
+      protocol == Protocol::lm_eval ? document_start(options, inputs, observer) : inputs.bos();
+  if (protocol == Protocol::llama_cpp && !inputs.corpus.holds_ids())
+    note_llama_cpp_differences(inputs.tokenizer.value(), observer);
   result.plan.rules = window_rules(protocol, result);
 
   PlanBuilder builder(result, options.max_windows.value_or(std::numeric_limits<std::int64_t>::max()));
@@ -199,7 +218,7 @@ ProtocolPlan plan_protocol(const PerplexityOptions& options, std::optional<std::
   if (corpus.holds_ids()) {
     builder.add_ids(without_start(corpus.read_ids(), result.start_token));
   } else {
-    TextFeed feed(builder, inputs.tokenizer.value(), threads);
+    TextFeed feed(builder, inputs.tokenizer.value(), inputs.bos(), threads);
     read_texts(protocol, corpus, feed);
     feed.finish();
   }

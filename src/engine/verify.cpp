@@ -5,6 +5,7 @@
 #include "core/limits.hpp"
 #include "drift/bands.hpp"
 #include "engine/inputs.hpp"
+#include "engine/readings.hpp"
 #include "engine/replay.hpp"
 #include "engine/runner.hpp"
 #include "evidence/open_pack.hpp"
@@ -30,7 +31,7 @@ class Reviewer {
       corpus.emplace(CorpusOptions{config.corpus, config.text_field, options.execution.allow_network},
                      observer);
     open_models(corpus && !corpus->holds_ids());
-    if (corpus) tokens_ = tokenize_corpus(*corpus, tokenizer_, config.threads);
+    readings_ = read_both_ways(corpus, tokenizer_, config.threads);
   }
 
   VerifiedReport review(AuditedReport& packed) {
@@ -39,13 +40,14 @@ class Reviewer {
     if (!all_passed(verified.checks)) return verified;
     verified.notices = caveats_of(audit.report);
 
-    if (tokenizer_) verified.checks.push_back(check_tokenizer(audit, *tokenizer_));
+    const auto& [tokenizer, tokens] = reading_for(audit, verified.notices);
+    if (tokenizer) verified.checks.push_back(check_tokenizer(audit, *tokenizer));
     if (!has_corpus()) {
       verified.notices.emplace_back(
           audit.table.ids.empty() ? "It holds no text, so its windows digest is unchecked. --data checks it."
                                   : "Whether its windows are the corpus's is unchecked. --data checks that.");
     } else if (all_passed(verified.checks)) {
-      verified.checks.push_back(check_corpus(without_start(tokens_, audit.report.dataset.bos), audit));
+      verified.checks.push_back(check_corpus(without_start(tokens, audit.report.dataset.bos), audit));
     }
     if (!options_.replay) {
       verified.notices.emplace_back("Whether the models give its losses is unchecked. --replay checks that.");
@@ -61,6 +63,45 @@ class Reviewer {
 
  private:
   bool has_corpus() const { return !config_.corpus.empty(); }
+
+  /// The reading that the report rests on. A notice says if that, or its BOS, is not what a new run would
+  /// take.
+  const CorpusReading& reading_for(Audit& audit, std::vector<std::string>& notices) const {
+    const DatasetRecord& data = audit.report.dataset;
+    const auto fits = [&](const CorpusReading& reading) {
+      return check_tokenizer(audit, reading.tokenizer.value()).passed &&
+             (!has_corpus() || check_corpus(without_start(reading.tokens, data.bos), audit).passed);
+    };
+    const std::optional<Tokenizer>& tokenizer = readings_.current.tokenizer;
+    if (tokenizer && data.tokenizer_digest != no_tokenizer_digest() && data.bos != tokenizer->bos()) {
+      notices.push_back(
+          fmt::format("Its windows start with {}, which the tokenizer does not ask for. --bos does that.",
+                      data.bos ? tokenizer->describe(static_cast<std::int32_t>(*data.bos)) : "no BOS"));
+    }
+    if (!readings_.earlier || fits(readings_.current) || !fits(*readings_.earlier)) return readings_.current;
+    notices.emplace_back(
+        "It read the tokenizer or the corpus as release 0.1 did, so a new run may give other tokens.");
+    return *readings_.earlier;
+  }
+
+  /// Release 0.1 left out an adapter that lay beside a model's weights. So does this, for a report that did.
+  ModelSource open_as_reported(const std::string& id, SourceOptions options) const {
+    options.leaves_adapter = true;
+    ModelSource model = open_model(id, options, observer_);
+    if (!model.left_adapter) return model;
+    const auto has_it_bare = [&](const AuditedReport& packed) {
+      const Report& report = packed.audit.report;
+      return id == options_.baseline ? report.baseline.weights_digest == model.weights_digest
+                                     : is_subject_of(report, model);
+    };
+    if (std::ranges::any_of(reports_, has_it_bare)) {
+      observer_.note(
+          fmt::format("{} is taken without the adapter beside its weights, as in the report.", id));
+      return model;
+    }
+    options.leaves_adapter = false;
+    return open_model(id, options, observer_);
+  }
 
   /// Null for a sweep's report whose subject was not given. But a model that is no report's subject is a
   /// mistake, which is shown by holding such reports to it.
@@ -91,16 +132,14 @@ class Reviewer {
     for (const std::string& id : ids) {
       if (id.empty() || (!models_.empty() && models_.back().id == id)) continue;
       // Each report says what a replay is to do with quantized activations.
-      models_.push_back(open_model(id,
-                                   {.allow_network = options_.execution.allow_network,
-                                    .threads = config_.threads,
-                                    .needs_tokenizer = from_model,
-                                    .adapter_base = options_.execution.adapter_base,
-                                    .activations = Activations::ignore},
-                                   observer_));
+      models_.push_back(open_as_reported(id, {.allow_network = options_.execution.allow_network,
+                                              .threads = config_.threads,
+                                              .needs_tokenizer = from_model,
+                                              .adapter_base = options_.execution.adapter_base,
+                                              .activations = Activations::ignore}));
     }
     if (!tokenizer.empty()) {
-      tokenizer_.emplace(read_tokenizer_file(tokenizer_file(tokenizer)));
+      tokenizer_.emplace(read_tokenizer_at(tokenizer));
     } else if (from_model) {
       if (models_.empty())
         throw bad_input("--data needs a tokenizer. Pass --tokenizer, or a model as --baseline.");
@@ -116,8 +155,6 @@ class Reviewer {
     if (named && data.tokenizer_digest != tokenizer.digest()) {
       faults.push_back(fmt::format("it has the digest {:.16}, and meta.tokenizer_hash is {:.16}",
                                    tokenizer.digest(), data.tokenizer_digest));
-    } else if (named && data.bos != tokenizer.bos()) {
-      faults.emplace_back("lockstep.policy.windows.bos is not the one that it asks for");
     } else if (!audit.table.spellings.empty() &&
                audit.table.spellings != tokenizer.spellings(audit.table.ids)) {
       faults.push_back(fmt::format("{} spells the tokens otherwise", kSpellingsFileName));
@@ -131,8 +168,8 @@ class Reviewer {
   const Observer& observer_;
   std::int64_t seed_ = 0;
   std::vector<ModelSource> models_;
-  std::optional<Tokenizer> tokenizer_;
-  std::vector<std::int32_t> tokens_;  ///< The corpus's.
+  std::optional<SavedTokenizer> tokenizer_;
+  CorpusReadings readings_;
 };
 
 VerifyResult run(const VerifyOptions& options, const Observer& observer) {

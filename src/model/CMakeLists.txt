@@ -3,5 +3,5 @@ lockstep_library(model
           gpt2.cpp graph.cpp llama.cpp logits.cpp model.cpp model_files.cpp neox.cpp parts.cpp placement.cpp
           program.cpp requantize.cpp rotary.cpp settings.cpp source.cpp stage.cpp state_dict.cpp stream.cpp taps.cpp
           torch_errors.cpp trace_guard.cpp
-  PUBLIC lockstep_core lockstep_quantized lockstep_runtime lockstep_weights
+  PUBLIC lockstep_core lockstep_quantized lockstep_runtime lockstep_tokenizer lockstep_weights
   PRIVATE deps::torch lockstep_gguf lockstep_hub lockstep_lowering)

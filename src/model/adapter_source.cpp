@@ -59,9 +59,11 @@ AdapterBase describe_base(const StoredModel& model, const std::string& id, Archi
 std::optional<AdapterSource> AdapterSource::find(ModelFiles& files, const Observer& observer) {
   const auto path = find_adapter_config(files);
   if (!path) return std::nullopt;
-  if (has_weights(files)) {
-    observer.note(fmt::format(
-        "{} holds both a whole model and an adapter. The model is scored, without the adapter.", files.id()));
+  if (has_weights(files) && !has_adapter_weights(files)) {
+    observer.note(
+        fmt::format("{} has an adapter_config.json but no adapter's weights, as after a merge. Its model is "
+                    "scored alone.",
+                    files.id()));
     return std::nullopt;
   }
   return AdapterSource(files, parse_adapter_config(read_file(*path, kLargestList), path->string()));
@@ -77,10 +79,13 @@ std::string AdapterSource::base() const {
   return is_there(id) || config_.revision.empty() ? id : id + "@" + printable(config_.revision);
 }
 
-fs::path AdapterSource::tokenizer() {
-  if (const auto own = files_.find("tokenizer.json")) return *own;
+TokenizerFiles AdapterSource::tokenizer() {
+  if (const auto own = find_tokenizer(files_)) return *own;
   if (!files_.find("tokenizer_config.json")) return {};
-  throw bad_input("{} has a tokenizer of its own, but no tokenizer.json. Pass --tokenizer.", files_.id());
+  throw bad_input(
+      "{} has a tokenizer of its own, but no tokenizer.json, tokenizer.model or vocab.json. Pass "
+      "--tokenizer.",
+      files_.id());
 }
 
 StoredModel AdapterSource::apply(const StoredModel& base, const std::string& base_id,

@@ -20,13 +20,13 @@ struct StoredModel {
 /// A PEFT adapter in a folder or on the hub.
 class AdapterSource {
  public:
-  /// Nothing if the files are not an adapter's, or hold a whole model too. They must outlive it.
+  /// Nothing if the files hold no adapter. They must outlive it.
   static std::optional<AdapterSource> find(ModelFiles& files, const Observer& observer);
 
   /// The path or the hub id that its config gives for its base.
   std::string base() const;
-  /// Its own tokenizer.json, or an empty path where it has no tokenizer.
-  fs::path tokenizer();
+  /// Its own tokenizer, or no files where it has none.
+  TokenizerFiles tokenizer();
   /// The base with the adapter on it.
   StoredModel apply(const StoredModel& base, const std::string& base_id, Architecture architecture);
 

@@ -2,6 +2,7 @@
 
 #include "model/folder_weights.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "core/escape.hpp"
@@ -34,6 +35,20 @@ bool is_turned(const std::string& name, const Weight& weight, const std::string&
          (weight.plain() == nullptr || (is_mlx && weight.is_readable()));
 }
 
+/// Of two tied names, safetensors' save_model() and some trainers keep only the head's.
+void restore_tied_embedding(Weights& weights, const Field& config, const std::string& type) {
+  const std::string embedding = type == "gpt2" ? "wte" : type == "gpt_neox" ? "embed_in" : "embed_tokens";
+  const auto is_embedding = [&](const auto& entry) { return entry.first.ends_with(embedding + ".weight"); };
+  if (!config.flag("tie_word_embeddings", type == "gpt2") || std::ranges::any_of(weights, is_embedding))
+    return;
+  for (const char* head : {"lm_head.weight", "embed_out.weight"}) {
+    if (const auto node = weights.extract(head)) {
+      weights.emplace(embedding + ".weight", node.mapped());
+      return;
+    }
+  }
+}
+
 }  // namespace
 
 FolderWeights folder_weights(const std::string& model, const Field& config, StoredTensors tensors,
@@ -49,6 +64,7 @@ FolderWeights folder_weights(const std::string& model, const Field& config, Stor
              .second)
       throw bad_input("{} holds {} under two names.", model, printable(name));
   }
+  restore_tied_embedding(usual, config, type);
   folder.weights = std::move(usual);
   return folder;
 }

@@ -97,16 +97,16 @@ Blueprint llama_blueprint(const Field& config, Checkpoint& checkpoint) {
                   .parts = {"rotary"},
                   .vocab_size = vocab,
                   .max_positions = config_size(config, "max_position_embeddings", family.positions)};
-  if (family.slides) limit_to_sliding_window(config, model);
   model.settings = {
       {"attention_scale", 1 / std::sqrt(head_width)},
       {"epsilon", config_epsilon(config, "rms_norm_eps", 1e-6)},
       {"group_size", heads / key_heads},
       {"head_width", head_width},
-      {"inverse_frequencies", inverse_frequencies(config, head_width)},
       {"layers", layers},
       {"width", width},
   };
+  set_rotary(model, config, head_width);
+  if (family.slides) limit_to_sliding_window(config, model);
 
   checkpoint.strip_prefix("model.");
   const Weight embedding = checkpoint.take("embed_tokens.weight", {vocab, width});

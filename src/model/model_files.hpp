@@ -6,6 +6,7 @@
 
 #include "core/safetensors.hpp"
 #include "hub/hub.hpp"
+#include "tokenizer/saved.hpp"
 
 namespace lockstep {
 
@@ -27,9 +28,12 @@ class ModelFiles {
 
 /// Whether there are a whole model's weights.
 bool has_weights(ModelFiles& files);
+bool has_adapter_weights(ModelFiles& files);
 
 /// A model's tensors, from one file or from shards. Safetensors come before PyTorch's own files.
-StoredTensors read_weights(ModelFiles& files);
+StoredTensors read_weights(ModelFiles& files, const Field& config, const Observer& observer);
 StoredTensors read_adapter_weights(ModelFiles& files);
+
+std::optional<TokenizerFiles> find_tokenizer(ModelFiles& files);
 
 }  // namespace lockstep

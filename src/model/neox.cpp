@@ -25,12 +25,11 @@ Blueprint neox_blueprint(const Field& config, Checkpoint& checkpoint) {
       {"attention_scale", 1 / std::sqrt(head_width)},
       {"epsilon", config_epsilon(config, "layer_norm_eps", 1e-5)},
       {"head_width", head_width},
-      {"inverse_frequencies",
-       inverse_frequencies(config, head_width, {"rotary_emb_base", "rotary_pct", 0.25})},
       {"layers", layers},
       {"parallel_residual", config.flag("use_parallel_residual", true)},
       {"width", width},
   };
+  set_rotary(model, config, head_width, {"rotary_emb_base", "rotary_pct", 0.25});
 
   checkpoint.strip_prefix("gpt_neox.");
   const Weight embedding = checkpoint.take("embed_in.weight", {vocab, width});

@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <string_view>
-#include <vector>
 
 #include "core/json.hpp"
+#include "model/blueprint.hpp"
 
 namespace lockstep {
 
@@ -17,9 +17,7 @@ struct RotaryKeys {
   double default_share = 1;
 };
 
-/// One frequency for each pair of a head's values that turns, rounded to float32 after each step as in
-/// transformers. The last bit matters, since a position in the thousands multiplies it.
-std::vector<double> inverse_frequencies(const Field& config, std::int64_t head_width,
-                                        const RotaryKeys& keys = {});
+/// Gives a model the settings that rotary.torchscript reads, and changes its limit where the scaling does.
+void set_rotary(Blueprint& model, const Field& config, std::int64_t head_width, const RotaryKeys& keys = {});
 
 }  // namespace lockstep

@@ -7,6 +7,7 @@
 
 #include "core/digest.hpp"
 #include "core/names.hpp"
+#include "core/python_json.hpp"
 #include "model/adapter_source.hpp"
 #include "model/archive.hpp"
 #include "model/folder_weights.hpp"
@@ -43,7 +44,18 @@ std::optional<std::int64_t> start_token(const Field& config) {
   return std::nullopt;
 }
 
-void open_file(ModelSource& source, bool needs_tokenizer) {
+bool lacks_tokenizer(const ModelSource& source, const SourceOptions& options) {
+  return options.needs_tokenizer && source.tokenizer.vocabulary.empty();
+}
+
+SavedTokenizer read_tokenizer_files(const TokenizerFiles& files) {
+  const fs::path& path = files.vocabulary;
+  if (!gguf::is_gguf(path)) return read_saved_tokenizer(files);
+  return {.document = gguf::tokenizer_document(gguf::read_file_alone(path).metadata, path.string()),
+          .is_gguf = true};
+}
+
+void open_file(ModelSource& source, const SourceOptions& options) {
   const MappedFile& file = *source.files.emplace_back(std::make_shared<MappedFile>(source.id));
   source.weights_digest = torchscript_digest(file);
   if (has_extra(file, "lockstep.json")) {
@@ -53,31 +65,37 @@ void open_file(ModelSource& source, bool needs_tokenizer) {
     if (const auto most = limits.find("max_positions")) source.max_positions = most->integer();
     source.start_token = start_token(limits);
   }
-  if (!needs_tokenizer || !source.tokenizer.empty()) return;
+  if (!lacks_tokenizer(source, options)) return;
   if (!has_extra(file, "tokenizer.json")) {
     throw bad_input("{} holds no tokenizer. Pass --tokenizer tokenizer.json.", source.id);
   }
-  source.tokenizer = source.id;
+  source.tokenizer = {source.id};
 }
 
 StoredModel read_gguf(ModelSource& source, const GgufFiles& found, const SourceOptions& options) {
   auto [config, weights] = gguf::translate(found.container);
   source.files = found.container.files;
-  if (options.needs_tokenizer && source.tokenizer.empty()) source.tokenizer = source.files.front()->path();
+  if (lacks_tokenizer(source, options)) source.tokenizer = {source.files.front()->path()};
   return {config, std::move(weights)};
 }
 
 /// What is cheap to refuse comes first, since the weights may have to be downloaded.
-StoredModel read_folder(ModelSource& source, ModelFiles& files, const SourceOptions& options) {
-  const Field config = read_json(files.file("config.json", "Give the folder that save_pretrained() wrote."));
+StoredModel read_folder(ModelSource& source, ModelFiles& files, const SourceOptions& options,
+                        const Observer& observer) {
+  const Field config =
+      read_python_json(files.file("config.json", "Give the folder that save_pretrained() wrote."));
   find_architecture(config);
-  if (options.needs_tokenizer && source.tokenizer.empty()) {
-    source.tokenizer = files.file("tokenizer.json", "Pass --tokenizer, or token ids as the --data.");
+  if (lacks_tokenizer(source, options)) {
+    const auto found = find_tokenizer(files);
+    const char* advice =
+        "Nor has it a tokenizer.model or a vocab.json. Pass --tokenizer, or token ids as the --data.";
+    source.tokenizer = found ? *found : TokenizerFiles{files.file("tokenizer.json", advice)};
   }
+  if (options.tokenizer.empty()) source.tokenizer.model_type = config["model_type"].string();
   FolderWeights folder =
-      folder_weights(files.id(), config, read_weights(files), [&](const std::string& name) {
+      folder_weights(files.id(), config, read_weights(files, config, observer), [&](const std::string& name) {
         const auto path = files.find(name);
-        return path ? std::optional(read_json(*path)) : std::nullopt;
+        return path ? std::optional(read_python_json(*path)) : std::nullopt;
       });
   return {config, std::move(folder.weights), std::move(folder.activations)};
 }
@@ -91,18 +109,33 @@ StoredModel read_base(ModelSource& source, const std::string& id, const SourceOp
     throw bad_input("The base of {} is the file {}. It must be a built-in model, never a program.", source.id,
                     id);
   ModelFiles files(id, options.allow_network, observer);
-  if (AdapterSource::find(files, observer))
-    throw bad_input("The base of {} is {}, which is an adapter too. Merge that one first.", source.id, id);
-  return read_folder(source, files, options);
+  if (AdapterSource::find(files, observer)) {
+    if (!has_weights(files))
+      throw bad_input("The base of {} is {}, which is an adapter too. Merge that one first.", source.id, id);
+    observer.note(
+        fmt::format("As a base, {} is taken without the adapter that lies beside its weights.", id));
+  }
+  return read_folder(source, files, options, observer);
 }
 
 StoredModel read_adapted(ModelSource& source, AdapterSource& adapter, const SourceOptions& options,
                          const Observer& observer) {
   const std::string base_id = options.adapter_base.empty() ? adapter.base() : options.adapter_base;
   observer.note(fmt::format("{} is an adapter, and its base is {}.", source.id, base_id));
-  if (options.needs_tokenizer && source.tokenizer.empty()) source.tokenizer = adapter.tokenizer();
+  if (lacks_tokenizer(source, options)) source.tokenizer = adapter.tokenizer();
   const StoredModel base = read_base(source, base_id, options, observer);
   return adapter.apply(base, base_id, find_architecture(base.config));
+}
+
+/// As in transformers, weights beside an adapter are its base, whichever base its config names.
+StoredModel read_adapted_in_place(ModelSource& source, ModelFiles& files, AdapterSource& adapter,
+                                  const SourceOptions& options, const Observer& observer) {
+  observer.note(fmt::format(
+      "{} holds both a whole model and an adapter. The adapter is applied to that model, as by transformers. "
+      "If it is merged already, remove adapter_config.json.",
+      source.id));
+  const StoredModel base = read_folder(source, files, options, observer);
+  return adapter.apply(base, source.id, find_architecture(base.config));
 }
 
 void open_stored(ModelSource& source, const StoredModel& model, int threads) {
@@ -124,35 +157,39 @@ void open_stored(ModelSource& source, const StoredModel& model, int threads) {
 
 void open_folder(ModelSource& source, const SourceOptions& options, const Observer& observer) {
   ModelFiles files(source.id, options.allow_network, observer);
-  std::optional<AdapterSource> adapter = AdapterSource::find(files, observer);
-  open_stored(
-      source,
-      adapter ? read_adapted(source, *adapter, options, observer) : read_folder(source, files, options),
-      options.threads);
+  source.left_adapter = options.leaves_adapter && files.find("adapter_config.json") && has_weights(files);
+  std::optional<AdapterSource> adapter =
+      source.left_adapter ? std::nullopt : AdapterSource::find(files, observer);
+  const auto read = [&] {
+    if (!adapter) return read_folder(source, files, options, observer);
+    const bool has_own_base = options.adapter_base.empty() && has_weights(files);
+    return has_own_base ? read_adapted_in_place(source, files, *adapter, options, observer)
+                        : read_adapted(source, *adapter, options, observer);
+  };
+  open_stored(source, read(), options.threads);
   source.revision = files.revision();
 }
 
 }  // namespace
 
-Field read_tokenizer_file(const fs::path& path) {
-  if (!gguf::is_gguf(path)) return read_json(path);
-  return gguf::tokenizer_document(gguf::read_file_alone(path).metadata, path.string());
+SavedTokenizer read_tokenizer_at(const fs::path& path) {
+  return read_tokenizer_files(tokenizer_files_at(path));
 }
 
-Field ModelSource::read_tokenizer() const {
-  return !blueprint && tokenizer == id ? extra_json(*files.front(), "tokenizer.json")
-                                       : read_tokenizer_file(tokenizer);
+SavedTokenizer ModelSource::read_tokenizer() const {
+  if (blueprint || tokenizer.vocabulary != id) return read_tokenizer_files(tokenizer);
+  return {extra_json(*files.front(), "tokenizer.json")};
 }
-
-fs::path tokenizer_file(const fs::path& path) { return is_folder(path) ? path / "tokenizer.json" : path; }
 
 ModelSource open_model(const std::string& id, const SourceOptions& options, const Observer& observer) {
-  ModelSource source{.id = id, .tokenizer = tokenizer_file(options.tokenizer)};
+  ModelSource source{
+      .id = id,
+      .tokenizer = options.tokenizer.empty() ? TokenizerFiles() : tokenizer_files_at(options.tokenizer)};
   if (const auto found = find_gguf(id, options.allow_network, observer)) {
     open_stored(source, read_gguf(source, *found, options), options.threads);
     source.revision = found->revision;
   } else if (is_file(id)) {
-    open_file(source, options.needs_tokenizer);
+    open_file(source, options);
   } else {
     open_folder(source, options, observer);
   }

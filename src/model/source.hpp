@@ -9,6 +9,7 @@
 #include "lockstep/options.hpp"
 #include "model/activations.hpp"
 #include "model/blueprint.hpp"
+#include "tokenizer/saved.hpp"
 
 namespace lockstep {
 
@@ -17,8 +18,8 @@ struct ModelSource {
   std::string id;        ///< As the user gave it.
   std::string revision;  ///< The hub commit, or empty.
   std::string weights_digest;
-  /// A tokenizer.json, a GGUF, or the TorchScript file itself if it carries one.
-  fs::path tokenizer;
+  /// Its vocabulary may also be a GGUF, or the TorchScript file itself if that carries one.
+  TokenizerFiles tokenizer;
   std::optional<Blueprint> blueprint;  ///< Absent for a TorchScript file, whose path is `id`.
   /// What `weights_digest` was taken from: the TorchScript file, or each file of weights.
   std::vector<std::shared_ptr<const MappedFile>> files;
@@ -34,26 +35,27 @@ struct ModelSource {
 
   std::optional<ActivationPlan> activations;  ///< Only if the checkpoint quantizes them too.
 
-  Field read_tokenizer() const;
+  bool left_adapter = false;  ///< Whether `leaves_adapter` made a difference.
+
+  SavedTokenizer read_tokenizer() const;
 
   std::string architecture() const { return blueprint ? blueprint->architecture : "torchscript"; }
 };
 
 struct SourceOptions {
-  /// A tokenizer.json or its folder, in place of the model's own.
+  /// A tokenizer's file or folder, in place of the model's own.
   fs::path tokenizer;
   bool allow_network = false;
   int threads = 1;
   bool needs_tokenizer = true;
   std::string adapter_base;  ///< In place of the base that an adapter's config names.
   Activations activations = Activations::emulate;
+  /// Takes a whole model without the adapter that lies beside it, as release 0.1 did.
+  bool leaves_adapter = false;
 };
 
-/// The path itself, or tokenizer.json in that folder.
-fs::path tokenizer_file(const fs::path& path);
-
-/// A tokenizer.json, or the tokenizer of a GGUF in that form.
-Field read_tokenizer_file(const fs::path& path);
+/// What --tokenizer names: a tokenizer's folder, the file that has its vocabulary, or a GGUF.
+SavedTokenizer read_tokenizer_at(const fs::path& path);
 
 /// Finds a GGUF, a TorchScript file, or a model or an adapter in a folder or on the hub. A local path comes
 /// first.

@@ -15,32 +15,81 @@ bool is_space(std::string_view character) {
 }
 
 /// `tokenizers` uses Rust's \w here, which is not Oniguruma's.
-bool is_word(std::string_view character) {
-  static const Pattern word(R"([\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\p{Join_Control}])");
-  return !character.empty() && word.occurs_in(character);
+bool is_word(std::string_view character, Tables tables) {
+  constexpr const char* kWord = R"([\p{Alphabetic}\p{L}\p{M}\p{Nd}\p{Pc}\p{Join_Control}])";
+  static const Pattern word(kWord, Pattern::Syntax::regex, Tables::unicode16);
+  static const Pattern system_word(kWord);
+  return !character.empty() && (tables == Tables::system ? system_word : word).occurs_in(character);
 }
 
-/// The file's tokens by content. As in `tokenizers`, the ids written in the file are not read: a token has
-/// its id in the vocabulary, or else the next after it. A token listed twice has its last options.
-std::map<std::string, AddedToken> read_entries(const Field& list, const Bpe& model) {
-  std::map<std::string, AddedToken> tokens;
-  std::int32_t next_id = model.size();
-  for (const Field& entry : list.items()) {
+/// Tokens by content. As in `tokenizers`, the ids written in a file are not read: a token has its id in the
+/// vocabulary, or else the next after it. A token listed twice has its last options.
+class TokenList {
+ public:
+  explicit TokenList(const Bpe& model) : model_(model), next_id_(model.size()) {}
+
+  void add(const Field& entry) {
     entry.allow_only({"id", "content", "single_word", "lstrip", "rstrip", "normalized", "special"});
     const std::string content = entry["content"].string();
-    if (content.empty()) continue;
+    if (content.empty()) return;
     const bool is_new = !tokens.contains(content);
     AddedToken& token = tokens[content];
     if (is_new) {
-      const auto known = model.find(content);
-      token.id = known ? *known : next_id++;
+      const auto known = model_.find(content);
+      token.id = known ? *known : next_id_++;
     }
     token.single_word = entry.flag("single_word", false);
     token.lstrip = entry.flag("lstrip", false);
     token.rstrip = entry.flag("rstrip", false);
-    token.normalized = entry.flag("normalized", !entry.flag("special", false));
+    token.special = entry.flag("special", false);
+    token.normalized = entry.flag("normalized", !token.special);
   }
-  return tokens;
+
+  /// What the files beside the vocabulary add, as transformers adds it. Gives a notice for the first token
+  /// that does not get the id that they list.
+  std::vector<std::string> add_from_settings(const SavedTokenizer& saved) {
+    std::vector<std::string> notices;
+    for (const auto& [id, entry] : saved.listed_tokens) {
+      add(entry);
+      const auto token = tokens.find(entry["content"].string());
+      if (token == tokens.end() || token->second.id == id || !notices.empty()) continue;
+      notices.push_back(fmt::format(
+          "The tokenizer's settings list the token {} as {}. It has the id {}, as in transformers, since the "
+          "vocabulary and the tokens before it decide that.",
+          entry["content"].excerpt(), id, token->second.id));
+    }
+    for (const Field& entry : saved.named_tokens) {
+      const auto token = tokens.find(entry["content"].string());
+      if (token == tokens.end()) {
+        add(entry);
+      } else {
+        token->second.special = true;
+      }
+    }
+    return notices;
+  }
+
+  std::map<std::string, AddedToken> tokens;
+
+ private:
+  const Bpe& model_;
+  std::int32_t next_id_;
+};
+
+/// llama.cpp's converter makes control tokens of these, whatever their flag.
+bool looks_special(std::string_view content) {
+  const auto is_between = [&](std::string_view open, std::string_view close) {
+    return content.starts_with(open) && content.ends_with(close);
+  };
+  return is_between("<|", "|>") || is_between("<\uFF5C", "\uFF5C>") || is_between("<unused", ">") ||
+         content == "<pad>" || content == "<mask>" || content == "<2mass>" || content == "[@BOS@]";
+}
+
+/// Whether the token's text is cut as any other text is.
+bool is_plain_text(std::string_view content, const AddedToken& token, const SavedTokenizer& saved,
+                   Reading reading) {
+  if (reading == Reading::llama_cpp) return token.special || (!saved.is_gguf && looks_special(content));
+  return reading == Reading::usual && saved.splits_special_tokens && token.special;
 }
 
 }  // namespace
@@ -79,7 +128,8 @@ void TokenTrie::cut(std::string_view text, const TextSink& on_text, const IdSink
     // As in `tokenizers`, the search goes on from the end of the match itself, whether the match is then
     // rejected or widened. So `done` may lie ahead of it, at the end of a run of white space.
     at += std::max<std::size_t>(size, 1);
-    if (!token || (token->single_word && (is_word(before(begin)) || is_word(after(end))))) continue;
+    if (!token || (token->single_word && (is_word(before(begin), tables_) || is_word(after(end), tables_))))
+      continue;
     if (token->lstrip) {
       begin = std::max(begin, done);
       while (begin > done && is_space(before(begin))) begin -= before(begin).size();
@@ -96,12 +146,15 @@ void TokenTrie::cut(std::string_view text, const TextSink& on_text, const IdSink
   if (done < text.size()) on_text(text.substr(done));
 }
 
-AddedTokens read_added_tokens(const Field& document, const Normalizer& normalizer, const Bpe& model,
-                              CanonicalForm& form) {
-  AddedTokens added;
-  const auto list = document.find("added_tokens");
-  if (!list) return added;
-  const std::map<std::string, AddedToken> tokens = read_entries(*list, model);
+AddedTokens read_added_tokens(const SavedTokenizer& saved, Reading reading, const Normalizer& normalizer,
+                              const Bpe& model, CanonicalForm& form) {
+  AddedTokens added{TokenTrie(tables_for(reading)), TokenTrie(tables_for(reading))};
+  const auto own = saved.document.find("added_tokens");
+  const Field& place = own ? *own : saved.document;
+  TokenList list(model);
+  for (const Field& entry : own ? own->items() : std::vector<Field>()) list.add(entry);
+  if (reading != Reading::first_release) added.notices = list.add_from_settings(saved);
+  const std::map<std::string, AddedToken>& tokens = list.tokens;
 
   // With no normalizer the flag only orders the two searches, so it means nothing if all tokens have it.
   // Saving a tokenizer again can flip it, and that must not change the digest.
@@ -110,15 +163,19 @@ AddedTokens read_added_tokens(const Field& document, const Normalizer& normalize
                             });
   const auto bit = [](bool flag) { return flag ? "1" : "0"; };
   for (const auto& [content, token] : tokens) {
+    added.ids[content] = token.id;
+    if (is_plain_text(content, token, saved, reading)) {
+      form.add({"plain", content, std::to_string(token.id)});
+      continue;
+    }
     const bool normalized = token.normalized && two_searches;
     if (!normalized) {
       added.before_normalizer.insert(content, token);
     } else if (const std::string sought = normalizer.normalize(content); sought.empty()) {
-      throw list->error(fmt::format("has the token \"{}\", which normalizes to nothing", content));
+      throw place.error(fmt::format("has the token \"{}\", which normalizes to nothing", content));
     } else if (!added.after_normalizer.insert(sought, token)) {
-      throw list->error(fmt::format("has two tokens that both normalize to \"{}\"", sought));
+      throw place.error(fmt::format("has two tokens that both normalize to \"{}\"", sought));
     }
-    added.ids[content] = token.id;
     form.add({"added", content, std::to_string(token.id), bit(token.single_word), bit(token.lstrip),
               bit(token.rstrip), bit(normalized)});
   }

@@ -11,10 +11,15 @@
 #include "tokenizer/bpe.hpp"
 #include "tokenizer/normalizer.hpp"
 #include "tokenizer/pre_tokenizer.hpp"
+#include "tokenizer/tokenizer.hpp"
 
 namespace lockstep::tokenizer {
 
 using IdSink = std::function<void(std::int32_t)>;
+
+inline Tables tables_for(Reading reading) {
+  return reading == Reading::first_release ? Tables::system : Tables::unicode16;
+}
 
 struct AddedToken {
   std::int32_t id = 0;
@@ -22,11 +27,15 @@ struct AddedToken {
   bool lstrip = false;       ///< It takes the white space before it.
   bool rstrip = false;       ///< It takes the white space after it.
   bool normalized = false;   ///< It is sought after the normalizer has run.
+  bool special = false;      ///< Some tools take its text as plain text.
 };
 
 /// Finds tokens in text: the leftmost, and of those the longest.
 class TokenTrie {
  public:
+  /// `tables` say what a word character is.
+  explicit TokenTrie(Tables tables) : tables_(tables) {}
+
   /// False if `content` is there already.
   bool insert(std::string_view content, const AddedToken& token);
 
@@ -45,6 +54,7 @@ class TokenTrie {
 
   Match longest_prefix(std::string_view text) const;
 
+  Tables tables_;
   std::vector<Node> nodes_ = std::vector<Node>(1);
 };
 
@@ -53,9 +63,10 @@ struct AddedTokens {
   TokenTrie before_normalizer;
   TokenTrie after_normalizer;
   std::map<std::string, std::int32_t, std::less<>> ids;  ///< By content, as the file spells it.
+  std::vector<std::string> notices;
 };
 
-AddedTokens read_added_tokens(const Field& document, const Normalizer& normalizer, const Bpe& model,
-                              CanonicalForm& form);
+AddedTokens read_added_tokens(const SavedTokenizer& saved, Reading reading, const Normalizer& normalizer,
+                              const Bpe& model, CanonicalForm& form);
 
 }  // namespace lockstep::tokenizer

@@ -24,6 +24,16 @@ std::vector<std::int32_t> Encoder::finish() && {
   return std::move(ids_);
 }
 
+Encoder Encoder::fork(Tokenizer other) {
+  collect(0);
+  Encoder copy(std::move(other), static_cast<int>(threads_), piece_size_);
+  copy.search_from_ = search_from_;
+  copy.pending_ = pending_;
+  copy.continued_ = continued_;
+  copy.ids_ = ids_;
+  return copy;
+}
+
 void Encoder::start(std::string piece) {
   collect(threads_ - 1);
   under_way_.push_back(std::async(std::launch::async, [tokenizer = tokenizer_, text = std::move(piece),

@@ -22,6 +22,8 @@ class Encoder {
   /// More of the text, which ends with a whole character.
   void add(std::string_view text);
   std::vector<std::int32_t> finish() &&;
+  /// An encoder that has taken the same text, and goes on with another tokenizer. The two must agree so far.
+  Encoder fork(Tokenizer other);
 
  private:
   void start(std::string piece);

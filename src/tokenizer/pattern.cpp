@@ -27,14 +27,15 @@ std::string reason(int code, OnigErrorInfo* details = nullptr) {
 
 }  // namespace
 
-Pattern::Pattern(std::string source, Syntax syntax) : source_(std::move(source)) {
+Pattern::Pattern(std::string source, Syntax syntax, Tables tables) : source_(std::move(source)) {
   static OnigEncoding utf8 = ONIG_ENCODING_UTF8;
   static const int initialized = onig_initialize(&utf8, 1);
   if (initialized != ONIG_NORMAL) throw run_failed("Oniguruma did not start: {}.", reason(initialized));
 
   OnigRegex regex = nullptr;
   OnigErrorInfo details{};
-  const int code = onig_new(&regex, bytes(source_), bytes(source_) + source_.size(), ONIG_OPTION_NONE, utf8,
+  const std::string text = syntax == Syntax::regex ? with_classes(source_, tables) : source_;
+  const int code = onig_new(&regex, bytes(text), bytes(text) + text.size(), ONIG_OPTION_NONE, utf8,
                             syntax == Syntax::regex ? ONIG_SYNTAX_ONIGURUMA : ONIG_SYNTAX_ASIS, &details);
   if (code != ONIG_NORMAL) throw bad_input("{}", reason(code, &details));
   regex_.reset(regex, onig_free);

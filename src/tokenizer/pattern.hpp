@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "tokenizer/character_classes.hpp"
+
 struct re_pattern_buffer;
 
 namespace lockstep::tokenizer {
@@ -17,7 +19,7 @@ class Pattern {
   enum class Syntax { regex, literal };
 
   /// A malformed pattern is bad input, with Oniguruma's reason as the whole message.
-  explicit Pattern(std::string source, Syntax syntax = Syntax::regex);
+  explicit Pattern(std::string source, Syntax syntax = Syntax::regex, Tables tables = Tables::system);
 
   /// Calls `visit(begin, end)` for each match from left to right. An empty match that touches the match
   /// before it does not count.

@@ -39,7 +39,7 @@ std::vector<Opening> read_openings(const Field& component) {
 
 }  // namespace
 
-std::optional<std::int32_t> read_bos(const Field& document, CanonicalForm& form) {
+std::optional<std::int32_t> read_bos(const Field& document) {
   std::optional<std::int32_t> bos;
   for (const Field& component : components(document, "post_processor", "processors",
                                            {"ByteLevel", "RobertaProcessing", "TemplateProcessing"})) {
@@ -48,7 +48,6 @@ std::optional<std::int32_t> read_bos(const Field& document, CanonicalForm& form)
       bos = static_cast<std::int32_t>(id.integer(0, std::numeric_limits<std::int32_t>::max()));
     }
   }
-  if (bos) form.add({"bos", std::to_string(*bos)});
   return bos;
 }
 

@@ -39,10 +39,8 @@ constexpr std::array kBehaviors = {kIsolated, kContiguous, Behavior{.name = "Rem
                                    Behavior{.name = "MergedWithPrevious", .joins_gap_to_match = true},
                                    kMergedWithNext};
 
-Step split(const std::string& source, Syntax syntax, Behavior behavior, bool invert, CanonicalForm& form) {
-  form.add(
-      {syntax == Syntax::regex ? "split_regex" : "split_string", source, behavior.name, invert ? "1" : "0"});
-  return [pattern = Pattern(source, syntax), behavior, invert](std::string_view text, const TextSink& emit) {
+Step split_at(Pattern pattern, Behavior behavior, bool invert) {
+  return [pattern = std::move(pattern), behavior, invert](std::string_view text, const TextSink& emit) {
     // The piece being built, and whether its last part counts as a match.
     std::size_t begin = 0;
     std::size_t end = 0;
@@ -63,6 +61,13 @@ Step split(const std::string& source, Syntax syntax, Behavior behavior, bool inv
     if (end < text.size()) add_part(text.size(), invert);
     finish_piece();
   };
+}
+
+Step split(const std::string& source, Syntax syntax, Behavior behavior, bool invert, Tables tables,
+           CanonicalForm& form) {
+  form.add(
+      {syntax == Syntax::regex ? "split_regex" : "split_string", source, behavior.name, invert ? "1" : "0"});
+  return split_at(Pattern(source, syntax, tables), behavior, invert);
 }
 
 Step prefix_space(CanonicalForm& form) {
@@ -96,13 +101,23 @@ Step byte_alphabet(CanonicalForm& form) {
   };
 }
 
-Step read_split(const Field& component, CanonicalForm& form) {
+Behavior read_behavior(const Field& name) {
+  const auto behavior = std::ranges::find(kBehaviors, name.string(), &Behavior::name);
+  if (behavior == kBehaviors.end())
+    throw not_implemented(name, "Isolated, Contiguous, Removed, MergedWithPrevious and MergedWithNext");
+  return *behavior;
+}
+
+Step read_punctuation(const Field& component, CanonicalForm& form) {
+  component.allow_only({"type", "behavior"});
+  const Behavior behavior = component.find("behavior") ? read_behavior(component["behavior"]) : kIsolated;
+  form.add({"punctuation", behavior.name});
+  return split_at(Pattern(punctuation_class()), behavior, false);
+}
+
+Step read_split(const Field& component, Tables tables, CanonicalForm& form) {
   component.allow_only({"type", "pattern", "behavior", "invert"});
-  const auto behavior = std::ranges::find(kBehaviors, component["behavior"].string(), &Behavior::name);
-  if (behavior == kBehaviors.end()) {
-    throw not_implemented(component["behavior"],
-                          "Isolated, Contiguous, Removed, MergedWithPrevious and MergedWithNext");
-  }
+  const Behavior behavior = read_behavior(component["behavior"]);
   const bool invert = component.flag("invert", false);
   const Field pattern = component["pattern"];
   const bool literal = pattern.find("String").has_value();
@@ -110,7 +125,7 @@ Step read_split(const Field& component, CanonicalForm& form) {
   pattern.allow_only({key});
   const std::string source = pattern[key].string();
   try {
-    return split(source, literal ? Syntax::literal : Syntax::regex, *behavior, invert, form);
+    return split(source, literal ? Syntax::literal : Syntax::regex, behavior, invert, tables, form);
   } catch (const Error& error) {
     throw pattern[key].error(fmt::format("is not a valid pattern: {}", error.what()));
   }
@@ -140,10 +155,11 @@ std::string read_prepend_scheme(const Field& component) {
 
 }  // namespace
 
-PreTokenizer::PreTokenizer(const Field& document, const Normalizer& normalizer, CanonicalForm& form) {
+PreTokenizer::PreTokenizer(const Field& document, const Normalizer& normalizer, Tables tables,
+                           CanonicalForm& form) {
   bool spells_bytes = false;
   for (const Field& component : components(document, "pre_tokenizer", "pretokenizers",
-                                           {"ByteLevel", "Digits", "Metaspace", "Split"})) {
+                                           {"ByteLevel", "Digits", "Metaspace", "Punctuation", "Split"})) {
     const std::string type = component["type"].string();
     if (type == "ByteLevel") {
       component.allow_only({"type", "add_prefix_space", "use_regex", "trim_offsets"});
@@ -151,7 +167,7 @@ PreTokenizer::PreTokenizer(const Field& document, const Normalizer& normalizer, 
       if (std::exchange(spells_bytes, true)) throw component.error("is a second ByteLevel step. Keep one");
       if (component["add_prefix_space"].boolean()) steps_.push_back(prefix_space(form));
       if (component.flag("use_regex", true)) {
-        steps_.push_back(split(kGpt2Words, Syntax::regex, kIsolated, false, form));
+        steps_.push_back(split(kGpt2Words, Syntax::regex, kIsolated, false, tables, form));
       }
       steps_.push_back(byte_alphabet(form));
       for (int byte = 0; const std::string& character : byte_characters())
@@ -159,11 +175,13 @@ PreTokenizer::PreTokenizer(const Field& document, const Normalizer& normalizer, 
     } else if (type == "Digits") {
       component.allow_only({"type", "individual_digits"});
       const Behavior behavior = component.flag("individual_digits", false) ? kIsolated : kContiguous;
-      steps_.push_back(split(R"(\p{N})", Syntax::regex, behavior, false, form));
+      steps_.push_back(split(R"(\p{N})", Syntax::regex, behavior, false, tables, form));
     } else if (type == "Metaspace") {
       read_metaspace(component, normalizer, form);
+    } else if (type == "Punctuation") {
+      steps_.push_back(read_punctuation(component, form));
     } else {
-      steps_.push_back(read_split(component, form));
+      steps_.push_back(read_split(component, tables, form));
     }
   }
 }
@@ -188,7 +206,7 @@ void PreTokenizer::read_metaspace(const Field& component, const Normalizer& norm
   stand_ins_[mark] = ' ';
   steps_.push_back(mark_spaces(mark, scheme == "always"));
   if (component.flag("split", true))
-    steps_.push_back(split(mark, Syntax::literal, kMergedWithNext, false, form));
+    steps_.push_back(split(mark, Syntax::literal, kMergedWithNext, false, Tables::system, form));
 }
 
 std::string PreTokenizer::text_of(std::string_view token) const {

@@ -8,12 +8,15 @@
 
 #include "core/json.hpp"
 #include "tokenizer/canonical.hpp"
+#include "tokenizer/character_classes.hpp"
 #include "tokenizer/normalizer.hpp"
 
 namespace lockstep::tokenizer {
 
 constexpr const char* kGpt2Words =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+constexpr const char* kQwenWords =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
 /// Takes pieces of text in order. A piece is never empty, and lives only for the call.
 using TextSink = std::function<void(std::string_view)>;
@@ -27,7 +30,7 @@ class PreTokenizer {
   /// Where a piece stands in the text that is encoded. Metaspace may mark only the one at the start.
   enum class Place { start, later };
 
-  PreTokenizer(const Field& document, const Normalizer& normalizer, CanonicalForm& form);
+  PreTokenizer(const Field& document, const Normalizer& normalizer, Tables tables, CanonicalForm& form);
 
   /// A sink that passes the words of each piece to `on_word`. It must not outlive this object.
   TextSink feeding(TextSink on_word, Place place) const;

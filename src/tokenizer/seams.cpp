@@ -21,7 +21,7 @@ constexpr std::string_view kSeamStarts = " \n,.\xE3\xEF";
 constexpr std::array<std::string_view, 3> kWordPatterns = {
     kGpt2Words,
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)",
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)"};
+    kQwenWords};
 
 bool is_solid(std::string_view character) {
   static const Pattern blank(R"([\s\p{White_Space}\x{2581}])");
@@ -63,15 +63,18 @@ void Seams::follow_step(const CanonicalForm::Rule& rule) {
   using Rule = CanonicalForm::Rule;
   const std::string& kind = rule[0];
   const std::string mark(kMark);
-  constexpr std::array<std::string_view, 7> harmless = {"nfc",     "prepend",       "bpe", "ignore_merges",
-                                                        "unknown", "byte_fallback", "bos"};
+  constexpr std::array<std::string_view, 8> harmless = {"nfc",   "prepend", "bpe",           "ignore_merges",
+                                                        "plain", "unknown", "byte_fallback", "bos"};
   const bool is_split = kind == "split_regex" && rule[3] == "0";
-  const bool splits_digits =
-      is_split && rule[1] == R"(\p{N})" && (rule[2] == "Isolated" || rule[2] == "Contiguous");
+  const auto keeps_gaps_apart = [](const std::string& behavior) {
+    return behavior == "Isolated" || behavior == "Contiguous";
+  };
+  const bool splits_signs = (is_split && rule[1] == R"(\p{N})" && keeps_gaps_apart(rule[2])) ||
+                            (kind == "punctuation" && keeps_gaps_apart(rule[1]));
   const bool splits_words =
       is_split && rule[2] == "Isolated" && std::ranges::count(kWordPatterns, rule[1]) > 0;
 
-  if (std::ranges::count(harmless, kind) > 0 || splits_digits || (kind == "prefix_space" && space_ == " "))
+  if (std::ranges::count(harmless, kind) > 0 || splits_signs || (kind == "prefix_space" && space_ == " "))
     return;
   if (rule == Rule{"replace_string", " ", mark} || (kind == "metaspace" && rule[1] == mark)) {
     space_ = kMark;

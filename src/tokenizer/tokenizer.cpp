@@ -1,7 +1,12 @@
 #include "tokenizer/tokenizer.hpp"
 
+#include <fmt/ranges.h>
+
+#include <set>
 #include <unordered_set>
 
+#include "core/escape.hpp"
+#include "core/text.hpp"
 #include "tokenizer/added_tokens.hpp"
 #include "tokenizer/bpe.hpp"
 #include "tokenizer/component.hpp"
@@ -10,6 +15,7 @@
 #include "tokenizer/post_processor.hpp"
 #include "tokenizer/pre_tokenizer.hpp"
 #include "tokenizer/seams.hpp"
+#include "tokenizer/sentencepiece.hpp"
 
 namespace lockstep {
 namespace {
@@ -65,6 +71,10 @@ struct Tokenizer::Pipeline {
   tokenizer::Seams seams;
   std::optional<std::int32_t> bos;
   std::string digest;
+  std::map<std::string_view, std::size_t> marks;
+  std::shared_ptr<const tokenizer::SentencePiece> sentencepiece;
+  std::optional<std::int32_t> named_start;
+  std::optional<bool> overruled_add_bos;
 
   struct Token {
     std::string_view text;
@@ -79,7 +89,8 @@ struct Tokenizer::Pipeline {
   }
 };
 
-Tokenizer::Tokenizer(const Field& document) {
+Tokenizer::Tokenizer(const SavedTokenizer& saved, Reading reading) {
+  const Field& document = saved.document;
   const Field model_field = document["model"];
   // Truncation and padding are settings of whichever call came before the file was saved. They and the
   // decoder are not read.
@@ -91,15 +102,28 @@ Tokenizer::Tokenizer(const Field& document) {
 
   // The order of these lines is the order of the canonical form.
   tokenizer::CanonicalForm form;
+  if (saved.sentencepiece) saved.sentencepiece->describe(form);
   const tokenizer::Normalizer normalizer(document, form);
-  tokenizer::PreTokenizer pre_tokenizer(document, normalizer, form);
+  tokenizer::PreTokenizer pre_tokenizer(document, normalizer, tokenizer::tables_for(reading), form);
   tokenizer::Bpe model(model_field, form);
-  tokenizer::AddedTokens added = tokenizer::read_added_tokens(document, normalizer, model, form);
-  const std::optional<std::int32_t> bos = tokenizer::read_bos(document, form);
+  tokenizer::AddedTokens added = tokenizer::read_added_tokens(saved, reading, normalizer, model, form);
+  const auto id_named = [&](const std::optional<std::string>& token) -> std::optional<std::int32_t> {
+    if (!token) return std::nullopt;
+    return added.ids.contains(*token) ? added.ids.at(*token) : model.find(*token);
+  };
+  const std::optional<std::int32_t> named_bos = id_named(saved.bos_token);
+  const std::optional<std::int32_t> named_start = named_bos ? named_bos : id_named(saved.eos_token);
+
+  std::optional<std::int32_t> bos = tokenizer::read_bos(document);
+  if (saved.add_bos_token && (!saved.decides_bos || reading == Reading::llama_cpp))
+    bos = !*saved.add_bos_token ? std::nullopt : bos ? bos : named_bos;
+  if (bos) form.add({"bos", std::to_string(*bos)});
+  const bool is_overruled = bos ? saved.add_bos_token == false : named_bos && saved.add_bos_token == true;
 
   pipeline_ = std::make_shared<const Pipeline>(
       Pipeline{normalizer, std::move(pre_tokenizer), std::move(model), std::move(added),
-               tokenizer::Seams(form, normalizer), bos, form.digest()});
+               tokenizer::Seams(form, normalizer), bos, form.digest(), form.marks(), saved.sentencepiece,
+               named_start, is_overruled ? saved.add_bos_token : std::nullopt});
 }
 
 std::vector<std::int32_t> Tokenizer::encode(std::string_view text, bool continued) const {
@@ -116,6 +140,10 @@ std::vector<std::int32_t> Tokenizer::encode(std::string_view text, bool continue
     const std::string normalized = stages.normalizer.normalize(original, is_first && continued);
     const TextSink add_piece = [&](std::string_view piece) {
       const bool at_start = is_first && !continued && piece.data() == normalized.data();
+      if (stages.sentencepiece) {
+        for (const std::int32_t id : stages.sentencepiece->encode(piece, at_start)) series.add_token(id);
+        return;
+      }
       (at_start ? add_start : add_later)(piece);
     };
     stages.added.after_normalizer.cut(normalized, add_piece, add_token);
@@ -131,6 +159,12 @@ std::size_t Tokenizer::find_seam(std::string_view text, std::size_t from) const 
 bool Tokenizer::has_seams() const { return pipeline_->seams.exist(); }
 
 std::optional<std::int32_t> Tokenizer::bos() const { return pipeline_->bos; }
+
+std::optional<std::int32_t> Tokenizer::named_start() const { return pipeline_->named_start; }
+
+std::optional<bool> Tokenizer::overruled_add_bos() const { return pipeline_->overruled_add_bos; }
+
+const std::vector<std::string>& Tokenizer::notices() const { return pipeline_->added.notices; }
 
 std::optional<std::int32_t> Tokenizer::id_of(std::string_view token) const {
   const auto added = pipeline_->added.ids.find(token);
@@ -161,6 +195,23 @@ std::optional<std::int32_t> Tokenizer::first_conflict(const Tokenizer& other) co
     if (token.text != found->second.text) return id;
   }
   return std::nullopt;
+}
+
+std::string Tokenizer::difference(const Tokenizer& other) const {
+  std::set<std::string_view> parts;
+  for (const auto& [one, another] : {std::pair(this, &other), std::pair(&other, this)}) {
+    const auto& theirs = another->pipeline_->marks;
+    for (const auto& [part, mark] : one->pipeline_->marks) {
+      if (!theirs.contains(part) || theirs.at(part) != mark) parts.insert(part);
+    }
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string Tokenizer::describe(std::int32_t id) const {
+  const auto tokens = pipeline_->tokens();
+  if (!tokens.contains(id)) return fmt::format("the id {}", id);
+  return fmt::format("\"{}\" ({})", printable(shortened(tokens.at(id).text, 60)), id);
 }
 
 }  // namespace lockstep

@@ -32,6 +32,18 @@ def lockstep(program):
 
 
 @pytest.fixture(scope="session")
+def tokenize(build_dir):
+    """tokenize(path, texts) gives what tests/tools/tokenize.cpp prints for a tokenizer's file or folder."""
+
+    def run_tool(path, texts=(), threads=1, piece_size=1 << 18):
+        done = run(build_dir / "tests/tokenize", path, threads, piece_size, input=json.dumps(texts))
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    return run_tool
+
+
+@pytest.fixture(scope="session")
 def hub_model():
     """hub_model(id) is the folder of a model from the hub. The test is skipped where it cannot be had."""
     import huggingface_hub

@@ -223,11 +223,22 @@ def test_a_base_is_neither_a_program_nor_an_adapter(evaluate, adapter, tmp_path)
         assert words in evaluate(named, status=2).stderr
 
 
-def test_a_whole_model_comes_before_an_adapter_beside_it(evaluate, bases, adapter, tmp_path):
-    both = shutil.copytree(bases["tied"], edited(adapter, tmp_path / "both"), dirs_exist_ok=True)
+def test_an_adapter_beside_a_whole_model_is_applied_to_it(evaluate, verify, bases, adapter, tmp_path):
+    both = shutil.copytree(bases["tied"], tmp_path / "both")
+    bare = evaluate(both)
+    elsewhere = edited(adapter, tmp_path / "adapter", {"base_model_name_or_path": "/trainer/base"})
+    shutil.copy(elsewhere / "adapter_config.json", both)
+    leftover = evaluate(both)
+    assert leftover.digests == bare.digests and "no adapter's weights" in leftover.stderr
+
+    shutil.copytree(elsewhere, both, dirs_exist_ok=True)
     result = evaluate(bases["tied"], subject=both)
-    assert result.digests["subject_weights"] == result.digests["baseline_weights"]
-    assert "without the adapter" in result.stderr
+    assert "The adapter is applied" in result.stderr
+    assert np.abs(result.losses - losses_of(Logits(load(both)), result.tokens)).max() < 5e-5
+    assert np.abs(result.losses - bare.losses).max() > 0.01
+    verify(result.folder, "--replay=all", "--baseline", bases["tied"], "--subject", both)
+    # Release 0.1 passed over the adapter, and gave such a report for the whole folder.
+    verify(bare.folder, "--replay=all", "--baseline", both, "--subject", both)
 
 
 def ends(embedding, head):

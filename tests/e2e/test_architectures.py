@@ -75,7 +75,7 @@ def test_files_that_transformers_wrote_are_the_same_model(evaluate, model, tmp_p
             "sliding_window",
         ),
         ("qwen3", {"layer_types": ["full_attention", "linear_attention"]}, '"linear_attention"'),
-        ("qwen2", {"rope_scaling": {"type": "yarn", "factor": 4}}, 'rope_scaling.type is "yarn"'),
+        ("qwen2", {"rope_scaling": {"type": "longrope"}}, 'rope_scaling.type is "longrope"'),
         ("qwen2", {"model_type": "mistral"}, "k_proj.bias, which its config.json has no place for"),
         ("llama", {"rms_norm_eps": -1}, "rms_norm_eps must be 0 or more"),
         ("neox", {"rotary_pct": 0.3}, "turns 7 values"),

@@ -67,8 +67,7 @@ def test_a_byte_order_mark_and_crlf_change_nothing(check_read, parquet, tmp_path
     path = tmp_path / "from windows.txt"
     path.write_text(TEXT, encoding="utf-8-sig", newline="\r\n")
     check_read(path, "text")
-    rows = [row.replace("\n", "\r\n") for row in ROWS]
-    check_read(parquet({"text": ["\ufeff" + rows[0], *rows[1:]]}), "parquet")
+    check_read(parquet({"text": ["\ufeff" + ROWS[0], *ROWS[1:]]}), "parquet")
 
 
 @pytest.mark.parametrize("provider", ["text", "parquet"])

@@ -74,8 +74,15 @@ def test_a_download_is_the_model_and_fills_the_cache_as_huggingface_hub_does(
     theirs = tmp_path / "theirs"
     for name in FILES:
         hf_hub_download(REPO, name, endpoint=hub.server.url, cache_dir=theirs, token=False)
-    with pytest.raises(EntryNotFoundError):
-        hf_hub_download(REPO, "adapter_config.json", endpoint=hub.server.url, cache_dir=theirs, token=False)
+    settings = [
+        "adapter_config.json",
+        "tokenizer_config.json",
+        "special_tokens_map.json",
+        "added_tokens.json",
+    ]
+    for name in [*settings, f"{WEIGHTS}.index.json"]:
+        with pytest.raises(EntryNotFoundError):
+            hf_hub_download(REPO, name, endpoint=hub.server.url, cache_dir=theirs, token=False)
     assert entries(cache / "models--acme--tiny") == entries(theirs / "models--acme--tiny")
     assert scan_cache_dir(cache).warnings == []
     assert fetch(allow_network=None, env={"HF_HUB_CACHE": theirs}).digests == run.digests

@@ -2,19 +2,19 @@
 
 import functools
 import hashlib
+import itertools
 import json
 import os
 import random
 import re
 import struct
-import subprocess
 from pathlib import Path
 
 import huggingface_hub
 import pytest
 from support.program import SAMPLE
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, processors, trainers
-from tokenizers.pre_tokenizers import ByteLevel, Digits, Metaspace, Sequence, Split
+from tokenizers.pre_tokenizers import ByteLevel, Digits, Metaspace, Punctuation, Sequence, Split
 
 LLAMA3_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
@@ -66,17 +66,6 @@ def generated_texts(count, extra=()):
         return rng.choice(fragments) if rng.random() < 0.85 else chr(rng.randint(*rng.choice(BLOCKS)))
 
     return ["", *fragments, *("".join(fragment() for _ in range(rng.randint(2, 40))) for _ in range(count))]
-
-
-@pytest.fixture
-def tokenize(build_dir):
-    def run(path, texts=(), threads=1, piece_size=1 << 18):
-        command = [build_dir / "tests" / "tokenize", path, str(threads), str(piece_size)]
-        done = subprocess.run(command, input=json.dumps(texts), capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
-
-    return run
 
 
 @pytest.fixture
@@ -199,8 +188,14 @@ def test_gpt2_and_distilgpt2_have_one_digest_however_they_are_saved(hub_model, t
         then_bytes(Digits(individual_digits=False)),
         then_bytes(Split(".", "isolated")),
         Sequence([ByteLevel(add_prefix_space=False), Digits(individual_digits=True)]),
+        Sequence([Punctuation("contiguous"), ByteLevel(add_prefix_space=False), Digits()]),
+        Sequence([Punctuation(), ByteLevel(add_prefix_space=True)]),
+        then_bytes(Punctuation("merged_with_next")),
     ],
-    ids=["gpt2", "prefix", "no-regex", "digits", "numbers", "literal", "digits-of-spelled-bytes"],
+    ids=[
+        *["gpt2", "prefix", "no-regex", "digits", "numbers", "literal", "digits-of-spelled-bytes"],
+        *["falcon", "punctuation", "punctuation-with-next"],
+    ],
 )
 def test_pre_tokenizers(pre_tokenizer, check_ids):
     check_ids(trained(pre_tokenizer), generated_texts(500))
@@ -213,6 +208,29 @@ def test_pre_tokenizers(pre_tokenizer, check_ids):
 @pytest.mark.parametrize("pattern", [r"[\s-]", r"e*|^\p{L}"])
 def test_split(pattern, behavior, invert, check_ids):
     check_ids(trained(then_bytes(Split(Regex(pattern), behavior, invert))), generated_texts(200))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        *(rf"\p{{{name}}}" for name in ["L", "Lu", "Ll", "Lm", "Lo", "M", "N", "P", "S", "Han", "Latin"]),
+        *[r"[^\s\p{L}\p{N}]", r"\P{L}", r"[\p{^N}&&\D]", r"\d", r"\w", "punctuation"],
+    ],
+)
+def test_classes_of_characters_whatever_the_systems_tables(step, check_ids):
+    """The step drops what it matches, and each other character keeps its bytes."""
+    tokenizer = Tokenizer(models.BPE({byte: i for i, byte in enumerate(sorted(ByteLevel.alphabet()))}, []))
+    dropping = Punctuation("removed") if step == "punctuation" else Split(Regex(step), "removed")
+    tokenizer.pre_tokenizer = then_bytes(dropping)
+    blocks = [(0, 0x3400), (0xA000, 0xAC00), (0xF900, 0x17000), (0x18B00, 0x20000), (0x2B730, 0x2B740)]
+    ends = [0x2EBEF, 0x2EBF0, 0x2EE5D, 0x2EE5E, 0x3134F, 0x31350, 0x323AF, 0x323B0]
+    check_ids(tokenizer, ["".join(map(chr, block)) for block in [*itertools.starmap(range, blocks), ends]])
+
+
+def test_a_recent_letter_beside_a_single_word(check_ids):
+    tokenizer = trained()
+    tokenizer.add_tokens([AddedToken("the", single_word=True)])
+    check_ids(tokenizer, ["the\U00011f04 \ua7cbthe the \U000105c0's"])
 
 
 def test_llama3_style(check_ids):

@@ -1,6 +1,6 @@
 // Shows the end-to-end tests what the tokenizer does.
 //
-//   tokenize TOKENIZER.json THREADS PIECE_SIZE < TEXTS.json
+//   tokenize FILE|FOLDER THREADS PIECE_SIZE < TEXTS.json
 //
 // reads a JSON list of texts, and prints {"digest": ..., "bos": ..., "libraries": ..., "has_seams": ...,
 // "first_seams": [...], "ids": [[...], ...]}.
@@ -13,8 +13,8 @@
 
 int main(int argc, char** argv) try {
   using namespace lockstep;
-  if (argc != 4) throw bad_input("Usage: tokenize TOKENIZER.json THREADS PIECE_SIZE < TEXTS.json");
-  const Tokenizer tokenizer(read_json(argv[1]));
+  if (argc != 4) throw bad_input("Usage: tokenize FILE|FOLDER THREADS PIECE_SIZE < TEXTS.json");
+  const Tokenizer tokenizer(read_saved_tokenizer(tokenizer_files_at(argv[1])));
 
   nlohmann::json ids = nlohmann::json::array();
   nlohmann::json first_seams = nlohmann::json::array();

@@ -135,7 +135,8 @@ json vocabulary_document(const Field& metadata, const std::vector<Token>& tokens
     if (!vocab.emplace(text, id).second)
       throw refusal(metadata[key("tokens")], fmt::format("holds \"{}\" twice", shortened(text, 60)));
     if (type != TokenType::normal && type != TokenType::byte)
-      added.push_back({{"content", text}, {"normalized", false}});
+      added.push_back(
+          {{"content", text}, {"normalized", false}, {"special", type != TokenType::user_defined}});
   }
   json document = {{"normalizer", {{"type", "Sequence"}, {"normalizers", json::array()}}}};
   if (metadata.flag(key("normalizer.nfc"), false))

@@ -67,6 +67,11 @@ def edited_copy(source, target, weights=None, config=None):
     return target
 
 
+def set_keys(path, **keys):
+    """Lays keys over a JSON file, which is made if it is not there."""
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | keys))
+
+
 def save_trace(module, path, shape=(2, 16), inputs=None):
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         example = inputs or (torch.randint(256, shape),)

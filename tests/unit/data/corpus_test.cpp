@@ -96,8 +96,8 @@ TEST_CASE("JSON Lines gives the same rows however it was saved") {
   const std::string end = GENERATE("\n", "\r\n", "\r", "\n\n \t\n", "\n\xEF\xBB\xBF");
   const Read corpus = read_bytes("\xEF\xBB\xBF" + end + R"({"id": 1, "text": "caf\u00e9\r\n\ud83d\ude00"})" +
                                  end + R"({"text": ""})" + end + R"( {"text":"é", "meta": {"text": 1}} )");
-  CHECK(corpus.documents == Rows{"café\n😀", "", "é"});
-  CHECK(corpus.text == "café\n😀\n\n\n\né");
+  CHECK(corpus.documents == Rows{"café\r\n😀", "", "é"});
+  CHECK(corpus.text == "café\r\n😀\n\n\n\né");
   CHECK(corpus.joined_rows == corpus.text);
   CHECK(corpus.provider == "jsonl");
 }
