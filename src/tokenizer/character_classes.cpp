@@ -83,7 +83,6 @@ std::string lower_case(std::string_view name) {
 /// What a property has gained. One letter stands for all the categories that begin with it.
 std::string newcomers_of(std::string_view property) {
   const std::string name = lower_case(property);
-  if (name == "word") return newcomers_of("L") + newcomers_of("M") + newcomers_of("Nd");
   std::string members;
   for (const Newcomers& row : kNewcomers) {
     const std::string own = lower_case(row.property);
@@ -102,7 +101,6 @@ struct Escape {
 Escape escape_at(std::string_view regex) {
   const std::string_view two = regex.substr(0, 2);
   if (two == R"(\d)" || two == R"(\D)") return {two, "Nd", two.back() == 'D'};
-  if (two == R"(\w)" || two == R"(\W)") return {two, "Word", two.back() == 'W'};
   if (!regex.starts_with(R"(\p{)") && !regex.starts_with(R"(\P{)")) return {two};
   const size_t end = regex.find('}');
   if (end == npos) return {two};
@@ -113,7 +111,8 @@ Escape escape_at(std::string_view regex) {
 
 }  // namespace
 
-// A class may stand inside another, so the same form serves in brackets and out of them.
+// A class may stand inside another, so the same form serves in brackets and out of them. That would
+// change \w, which Oniguruma reads otherwise inside them, so it is left alone.
 std::string with_classes(std::string_view regex, Tables tables) {
   if (tables == Tables::system) return std::string(regex);
   std::string widened;

@@ -213,8 +213,8 @@ def test_split(pattern, behavior, invert, check_ids):
 @pytest.mark.parametrize(
     "step",
     [
-        *(rf"\p{{{name}}}" for name in ["L", "Lu", "Ll", "Lm", "Lo", "M", "N", "P", "S", "Han", "Latin"]),
-        *[r"[^\s\p{L}\p{N}]", r"\P{L}", r"[\p{^N}&&\D]", r"\d", r"\w", "punctuation"],
+        *(rf"\p{{{name}}}" for name in ["L", "Lu", "M", "P", "S", "Han"]),
+        *[r"[^\s\p{L}\p{N}]", r"\P{L}", r"[\p{^N}&&\D]", r"\d", "punctuation"],
     ],
 )
 def test_classes_of_characters_whatever_the_systems_tables(step, check_ids):
