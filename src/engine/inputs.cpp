@@ -36,7 +36,8 @@ void note_tokenizer(const std::string& id, const Tokenizer& tokenizer, Bos bos, 
 }
 
 /// Losses need only the corpus's ids to agree, which tokenize_corpus() checks. A KL runs over every id.
-void open_tokenizers(Inputs& inputs, bool for_kl, Bos bos, Reading reading, const Observer& observer) {
+void open_tokenizers(Inputs& inputs, bool for_kl, Bos bos, TokenizerReading reading,
+                     const Observer& observer) {
   const ModelSource& first = inputs.models.front();
   const Tokenizer& tokenizer = inputs.tokenizer.emplace(first.read_tokenizer(), reading);
   note_tokenizer(first.id, tokenizer, bos, observer);
@@ -107,7 +108,7 @@ std::int32_t start_token_for(std::string_view flag, const Inputs& inputs, const 
 }
 
 Inputs open_inputs(const std::vector<std::string>& models, const Config& config, const DataOptions& data,
-                   const ExecutionOptions& execution, const Observer& observer, Reading reading) {
+                   const ExecutionOptions& execution, const Observer& observer, TokenizerReading reading) {
   const fs::path& tokenizer = data.tokenizer;
   const bool allow_network = execution.allow_network;
   // The user's corpus decides whether a tokenizer is needed. WikiText is text, and can wait for the models.

@@ -41,7 +41,7 @@ std::string activations_of(const ModelSource& source);
 /// any corpus.
 Inputs open_inputs(const std::vector<std::string>& models, const Config& config, const DataOptions& data,
                    const ExecutionOptions& execution, const Observer& observer,
-                   Reading reading = Reading::usual);
+                   TokenizerReading reading = TokenizerReading::usual);
 
 /// Reads the corpus as the one stream that `evaluate` cuts. Refuses a model whose tokenizer gives it other
 /// ids.

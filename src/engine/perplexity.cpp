@@ -66,8 +66,9 @@ PerplexityResult measure(const PerplexityOptions& options, const Job& job) {
   const Config config = resolve_config(options, observer);
   Runner runner(options.execution, config.threads, config.seed, job.local_observer,
                 job.team.launch().local_rank);
-  Inputs inputs = open_inputs({options.model}, config, options.data, options.execution, job.local_observer,
-                              options.protocol == Protocol::llama_cpp ? Reading::llama_cpp : Reading::usual);
+  Inputs inputs = open_inputs(
+      {options.model}, config, options.data, options.execution, job.local_observer,
+      options.protocol == Protocol::llama_cpp ? TokenizerReading::llama_cpp : TokenizerReading::usual);
   const bool has_length = options.seq_len || options.preset;
   const ProtocolPlan planned = plan_protocol(
       options, has_length ? std::optional(config.seq_len) : std::nullopt, inputs, config.threads, observer);

@@ -12,7 +12,7 @@ CorpusReadings read_both_ways(std::optional<Corpus>& corpus, const std::optional
   CorpusReading earlier;
   if (saved) readings.current.tokenizer.emplace(*saved);
   // That release read no other form of a vocabulary.
-  if (saved && saved->decides_bos) earlier.tokenizer.emplace(*saved, Reading::first_release);
+  if (saved && saved->decides_bos) earlier.tokenizer.emplace(*saved, TokenizerReading::first_release);
   bool differs =
       earlier.tokenizer && earlier.tokenizer->digest() != readings.current.tokenizer.value().digest();
 

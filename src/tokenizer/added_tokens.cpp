@@ -87,9 +87,10 @@ bool looks_special(std::string_view content) {
 
 /// Whether the token's text is cut as any other text is.
 bool is_plain_text(std::string_view content, const AddedToken& token, const SavedTokenizer& saved,
-                   Reading reading) {
-  if (reading == Reading::llama_cpp) return token.special || (!saved.is_gguf && looks_special(content));
-  return reading == Reading::usual && saved.splits_special_tokens && token.special;
+                   TokenizerReading reading) {
+  if (reading == TokenizerReading::llama_cpp)
+    return token.special || (!saved.is_gguf && looks_special(content));
+  return reading == TokenizerReading::usual && saved.splits_special_tokens && token.special;
 }
 
 }  // namespace
@@ -146,14 +147,14 @@ void TokenTrie::cut(std::string_view text, const TextSink& on_text, const IdSink
   if (done < text.size()) on_text(text.substr(done));
 }
 
-AddedTokens read_added_tokens(const SavedTokenizer& saved, Reading reading, const Normalizer& normalizer,
-                              const Bpe& model, CanonicalForm& form) {
+AddedTokens read_added_tokens(const SavedTokenizer& saved, TokenizerReading reading,
+                              const Normalizer& normalizer, const Bpe& model, CanonicalForm& form) {
   AddedTokens added{TokenTrie(tables_for(reading)), TokenTrie(tables_for(reading))};
   const auto own = saved.document.find("added_tokens");
   const Field& place = own ? *own : saved.document;
   TokenList list(model);
   for (const Field& entry : own ? own->items() : std::vector<Field>()) list.add(entry);
-  if (reading != Reading::first_release) added.notices = list.add_from_settings(saved);
+  if (reading != TokenizerReading::first_release) added.notices = list.add_from_settings(saved);
   const std::map<std::string, AddedToken>& tokens = list.tokens;
 
   // With no normalizer the flag only orders the two searches, so it means nothing if all tokens have it.

@@ -17,8 +17,8 @@ namespace lockstep::tokenizer {
 
 using IdSink = std::function<void(std::int32_t)>;
 
-inline Tables tables_for(Reading reading) {
-  return reading == Reading::first_release ? Tables::system : Tables::unicode16;
+inline Tables tables_for(TokenizerReading reading) {
+  return reading == TokenizerReading::first_release ? Tables::system : Tables::unicode16;
 }
 
 struct AddedToken {
@@ -66,7 +66,7 @@ struct AddedTokens {
   std::vector<std::string> notices;
 };
 
-AddedTokens read_added_tokens(const SavedTokenizer& saved, Reading reading, const Normalizer& normalizer,
-                              const Bpe& model, CanonicalForm& form);
+AddedTokens read_added_tokens(const SavedTokenizer& saved, TokenizerReading reading,
+                              const Normalizer& normalizer, const Bpe& model, CanonicalForm& form);
 
 }  // namespace lockstep::tokenizer

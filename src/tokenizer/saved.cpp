@@ -240,7 +240,9 @@ SavedTokenizer read_saved_tokenizer(const TokenizerFiles& files) {
   SavedTokenizer saved = read_vocabulary(files, config, known);
   const Field special_map = read_settings(files.special_tokens);
   if (!special_map.is_object()) throw special_map.error("must be a mapping of roles to tokens");
-  read_named_tokens(config, special_map, known, saved);
+  // A tokenizer.json with no settings may be any family's, whatever the model's type.
+  const bool stands_alone = saved.decides_bos && files.config.empty();
+  read_named_tokens(config, special_map, stands_alone ? nullptr : known, saved);
   read_listed_tokens(config, files, saved);
   if (const auto add = config.find("add_bos_token")) {
     saved.add_bos_token = add->boolean();

@@ -89,7 +89,7 @@ struct Tokenizer::Pipeline {
   }
 };
 
-Tokenizer::Tokenizer(const SavedTokenizer& saved, Reading reading) {
+Tokenizer::Tokenizer(const SavedTokenizer& saved, TokenizerReading reading) {
   const Field& document = saved.document;
   const Field model_field = document["model"];
   // Truncation and padding are settings of whichever call came before the file was saved. They and the
@@ -115,7 +115,7 @@ Tokenizer::Tokenizer(const SavedTokenizer& saved, Reading reading) {
   const std::optional<std::int32_t> named_start = named_bos ? named_bos : id_named(saved.eos_token);
 
   std::optional<std::int32_t> bos = tokenizer::read_bos(document);
-  if (saved.add_bos_token && (!saved.decides_bos || reading == Reading::llama_cpp))
+  if (saved.add_bos_token && (!saved.decides_bos || reading == TokenizerReading::llama_cpp))
     bos = !*saved.add_bos_token ? std::nullopt : bos ? bos : named_bos;
   if (bos) form.add({"bos", std::to_string(*bos)});
   const bool is_overruled = bos ? saved.add_bos_token == false : named_bos && saved.add_bos_token == true;

@@ -14,7 +14,7 @@
 namespace lockstep {
 
 /// Whose way of reading a tokenizer's files is followed.
-enum class Reading {
+enum class TokenizerReading {
   usual,      ///< That of `tokenizers`, with the tokens that transformers adds.
   llama_cpp,  ///< A special token's text is plain text, and add_bos_token always counts.
   /// Release 0.1's, which its reports need: tokenizer.json alone, with the system's Unicode tables.
@@ -25,7 +25,7 @@ enum class Reading {
 class Tokenizer {
  public:
   /// Refuses, by name, any component or option that is not implemented.
-  explicit Tokenizer(const SavedTokenizer& saved, Reading reading = Reading::usual);
+  explicit Tokenizer(const SavedTokenizer& saved, TokenizerReading reading = TokenizerReading::usual);
   /// A `tokenizer.json` alone.
   explicit Tokenizer(const Field& document) : Tokenizer(SavedTokenizer{document}) {}
 
