@@ -128,9 +128,10 @@ void Publication::shelve(const fs::path& folder) const {
   const std::vector<fs::path> names = names_(folder);
   if (is_file(folder / names.front())) clear(shelf);
   for (const fs::path& name : names) {
+    std::error_code error;
+    fs::remove(draft_of(folder / name), error);
     if (!is_file(folder / name)) continue;
     // With its twin on the shelf, it is what a killed run had begun to publish.
-    std::error_code error;
     if (!is_there(shelf / shelved(name)) || !fs::remove(folder / name, error))
       move_file(folder / name, shelf / shelved(name));
     if (name.has_parent_path()) remove_if_empty(folder / name.parent_path());

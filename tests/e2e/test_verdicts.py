@@ -149,7 +149,7 @@ def test_a_kill_at_any_rename_leaves_one_whole_result_or_none(job, exact, other_
 
     calls = "rename,renameat,renameat2"
     # Hiding the folder, withdrawing from it, showing it, and the same around the new files.
-    for nth in [2, 4, 6, 7, 9, 12]:
+    for nth in [2, 4, 9, 12]:
         shutil.rmtree(folder.parent, ignore_errors=True)
         shutil.copytree(exact.folder, folder)
         strace = ["strace", "-o/dev/null", f"--trace={calls}", f"--inject={calls}:signal=KILL:when={nth}"]

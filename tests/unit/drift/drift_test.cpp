@@ -163,7 +163,7 @@ TEST_CASE_METHOD(Pair, "Reports of different work are refused, by field") {
   refused_after("meta.seed: 42 against 43", [&] { candidate.seed = 43; });
   refused_after("dataset.seq_len", [&] { candidate.dataset.seq_len = 8; });
   refused_after("bootstrap.replicates", [&] { candidate.policy.replicates = 1000; });
-  refused_after("gates.max_ratio: 1.5 against not set", [&] { candidate.policy.max_ratio.reset(); });
+  refused_after("gates.max_ratio: not set against 1.5", [&] { candidate.policy.max_ratio = 1.5; });
   refused_after("candidate.json cannot be compared: its meta.determinism.level",
                 [&] { candidate.determinism.level = "tolerance"; });
   refused_after("reference.json cannot be compared", [&] { reference.determinism.level = "off"; });
