@@ -46,7 +46,7 @@ class TokenList {
   }
 
   /// What the files beside the vocabulary add, as transformers adds it. Gives a notice for the first token
-  /// that does not get the id that they list.
+  /// whose id no file states, since the model may never have seen it.
   std::vector<std::string> add_from_settings(const SavedTokenizer& saved) {
     std::vector<std::string> notices;
     for (const auto& [id, entry] : saved.listed_tokens) {
@@ -59,12 +59,17 @@ class TokenList {
           entry["content"].excerpt(), id, token->second.id));
     }
     for (const Field& entry : saved.named_tokens) {
-      const auto token = tokens.find(entry["content"].string());
-      if (token == tokens.end()) {
-        add(entry);
-      } else {
+      const std::string content = entry["content"].string();
+      if (const auto token = tokens.find(content); token != tokens.end()) {
         token->second.special = true;
+        continue;
       }
+      add(entry);
+      if (content.empty() || model_.find(content) || !notices.empty()) continue;
+      notices.push_back(fmt::format(
+          "The tokenizer's settings name the token {}, which its vocabulary lacks. It gets the id {}, as in "
+          "transformers.",
+          entry["content"].excerpt(), tokens.at(content).id));
     }
     return notices;
   }

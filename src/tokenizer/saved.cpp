@@ -132,6 +132,7 @@ void read_named_tokens(const Field& config, const Field& special_map, const Toke
 json read_merges(const fs::path& path, const json& vocabulary) {
   const std::string text = read_file(path, kLargestJson);
   refuse_lfs_pointer(text, path.string());
+  if (trim(text).empty()) throw bad_input("{} is empty. Copy it again.", printable(path.string()));
   std::string lines = replace_all(text, "\r\n", "\n");
   std::ranges::replace(lines, '\r', '\n');
   std::string_view rest = lines;
@@ -228,7 +229,8 @@ TokenizerFiles tokenizer_files_at(const fs::path& path) {
   if (!vocabulary)
     throw bad_input("{} has no tokenizer.json, tokenizer.model or vocab.json.", printable(path.string()));
   TokenizerFiles files = files_beside(*vocabulary, find);
-  if (const auto config = is_saved_name(*vocabulary) ? find("config.json") : std::nullopt) {
+  const bool needs_class = !files.config.empty() || !files.merges.empty();
+  if (const auto config = needs_class ? find("config.json") : std::nullopt) {
     if (const auto type = read_python_json(*config).find("model_type")) files.model_type = type->string();
   }
   return files;

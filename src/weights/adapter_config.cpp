@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "core/json.hpp"
+#include "core/python_json.hpp"
 #include "tokenizer/pattern.hpp"
 
 namespace lockstep {
@@ -157,9 +157,10 @@ float AdapterConfig::scale(const std::string& module) const {
 }
 
 AdapterConfig parse_adapter_config(std::string_view text, const std::string& source) {
-  const Field config = parse_json(text, source);
+  const std::string json = quote_non_finite(text);
+  const Field config = parse_json(json, source);
   refuse_other_options(config);
-  const Json in_order = Json::parse(text);
+  const Json in_order = Json::parse(json);
   const auto text_of = [&](std::string_view key) { return config.find(key) ? config[key].string() : ""; };
 
   const auto is_saved = [names = listed_names(config, "modules_to_save")](const std::string& module) {

@@ -95,9 +95,11 @@ def test_settings_that_repeat_the_file_keep_its_digest(tokenize, folder, tmp_pat
     assert tokenize(tmp_path / "t")["digest"] == tokenize(folder)["digest"]
 
 
-def test_a_token_that_does_not_get_its_listed_id_has_a_notice(evaluate, folder):
+def test_a_token_whose_id_no_file_states_has_a_notice(evaluate, folder):
     set_keys(folder / "tokenizer_config.json", added_tokens_decoder={295: FLAGS | {"content": "<|turn|>"}})
     assert '"<|turn|>" as 295. It has the id 292' in evaluate(folder).stderr
+    set_keys(folder / "tokenizer_config.json", added_tokens_decoder={}, pad_token="[PAD]")
+    assert '"[PAD]", which its vocabulary lacks. It gets the id 292' in evaluate(folder).stderr
 
 
 def as_vocab_and_merges(folder):
@@ -137,6 +139,8 @@ def test_vocab_and_merges_need_a_known_class_and_each_other(evaluate, folder):
     assert evaluate(folder).digests == expected
     (folder / "merges.txt").write_text("#version: 0.2\nno such\n")
     assert "merges.txt, line 2" in evaluate(folder, status=2).stderr
+    (folder / "merges.txt").write_text("")
+    assert "merges.txt is empty" in evaluate(folder, status=2).stderr
     set_keys(folder / "tokenizer_config.json", tokenizer_class="CLIPTokenizer")
     assert "CLIPTokenizer" in evaluate(folder, status=2).stderr
     (folder / "merges.txt").unlink()
