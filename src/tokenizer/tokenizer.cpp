@@ -199,13 +199,19 @@ std::optional<std::int32_t> Tokenizer::first_conflict(const Tokenizer& other) co
 
 std::string Tokenizer::difference(const Tokenizer& other) const {
   std::set<std::string_view> parts;
+  std::string unshared;
   for (const auto& [one, another] : {std::pair(this, &other), std::pair(&other, this)}) {
     const auto& theirs = another->pipeline_->marks;
     for (const auto& [part, mark] : one->pipeline_->marks) {
       if (!theirs.contains(part) || theirs.at(part) != mark) parts.insert(part);
     }
+    for (const auto& [content, id] : one->pipeline_->added.ids) {
+      if (unshared.empty() && !another->pipeline_->added.ids.contains(content))
+        unshared =
+            fmt::format(", and only the {} adds {}", one == this ? "first" : "second", one->describe(id));
+    }
   }
-  return fmt::format("{}", fmt::join(parts, ", "));
+  return fmt::format("{}{}", fmt::join(parts, ", "), unshared);
 }
 
 std::string Tokenizer::describe(std::int32_t id) const {

@@ -269,7 +269,10 @@ def test_a_subject_may_add_a_token_that_the_corpus_lacks(evaluate, folder, tmp_p
     )
     (tmp_path / "padded.txt").write_text("[PAD]" + TEXT)
     refusal = evaluate(folder, subject=grown, data=tmp_path / "padded.txt", status=2).stderr
-    assert all(words in refusal for words in ['"[PAD]" (292)', "What differs: added tokens", "--tokenizer"])
+    assert all(
+        words in refusal
+        for words in ['"[PAD]" (292)', "added tokens, and only the second adds", "--tokenizer"]
+    )
 
 
 def assert_verifies_as_earlier(verify, report, *flags):
