@@ -55,8 +55,8 @@ void open_tokenizers(Inputs& inputs, bool for_kl, Bos bos, TokenizerReading read
     }
     if (const auto id = for_kl ? tokenizer.first_conflict(other) : std::nullopt) {
       throw unpaired(inputs, model.id, other,
-                     fmt::format("the first has {} where the second has {}, so no KL can be taken",
-                                 tokenizer.describe(*id), other.describe(*id)));
+                     fmt::format("the id {} is {} in the first and {} in the second, so no KL can be taken",
+                                 *id, tokenizer.describe(*id), other.describe(*id)));
     }
     inputs.variants.emplace(model.id, other);
   }

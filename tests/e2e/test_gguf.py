@@ -185,6 +185,17 @@ def test_models_are_a_pair_when_the_corpus_gets_the_same_ids(evaluate, folder, l
     assert "the id 0" in subject(2, kl=True, tokens=swapped)
 
 
+def test_only_the_llama_cpp_protocol_spells_a_control_token_out(instrument, llama, tmp_path):
+    tokens = [*llama.keys["tokenizer.ggml.tokens"], "<ctl>", "<|own|>"]
+    keys = {"tokenizer.ggml.tokens": tokens, "tokenizer.ggml.token_type": [1] * 256 + [3, 4]}
+    path = llama.changed(keys).write(tmp_path / "model.gguf")
+    (tmp_path / "corpus.txt").write_text("a<ctl><|own|>" * 10)
+    flags = ["--data", tmp_path / "corpus.txt", "--seq-len=16", "--device=cpu"]
+    for protocol, count in [("hf", 30), ("llama.cpp", 70)]:
+        result = instrument("perplexity", path, *flags, "--protocol", protocol, cwd=tmp_path)
+        assert result["corpus_tokens"] == count
+
+
 def test_another_tokenizer_stands_in_for_one_that_is_refused(evaluate, llama, tmp_path):
     path = llama.changed({"tokenizer.ggml.pre": "falcon"}).write(tmp_path / "model.gguf")
     assert "--tokenizer" in evaluate(path, status=2).stderr
