@@ -89,11 +89,11 @@ void note_other_weights(ModelFiles& files, const WeightsFile& chosen, const Obse
 
 /// A state dict that is taken from a wrapped model has the wrappers in its names: those of torch.compile,
 /// DistributedDataParallel, FSDP, activation checkpointing and Lightning Fabric. Some wrap each layer.
-StoredTensors without_wrappers(StoredTensors tensors, const std::string& id) {
+StoredTensors without_wrappers(const StoredTensors& tensors, const std::string& id) {
   static const std::set<std::string_view> wrappers = {"_checkpoint_wrapped_module.", "_forward_module.",
                                                       "_fsdp_wrapped_module.", "_orig_mod.", "module."};
   StoredTensors unwrapped;
-  for (auto& [stored, tensor] : tensors) {
+  for (const auto& [stored, tensor] : tensors) {
     std::string name;
     std::string_view rest = stored;
     for (size_t dot = rest.find('.'); dot != npos; dot = rest.find('.')) {
@@ -101,7 +101,7 @@ StoredTensors without_wrappers(StoredTensors tensors, const std::string& id) {
       rest.remove_prefix(dot + 1);
     }
     name += rest;
-    if (!unwrapped.emplace(name, std::move(tensor)).second)
+    if (!unwrapped.emplace(name, tensor).second)
       throw bad_input("{} holds {} under two names. One is {}.", id, printable(name), printable(stored));
   }
   return unwrapped;
@@ -150,10 +150,11 @@ StoredTensors read_weights(ModelFiles& files, const Field& config, const Observe
         read_safetensors};
   }
   if (!named) note_other_weights(files, *found, observer);
-  StoredTensors tensors = found->is_index ? read_shards(files, read_python_json(found->path), found->read)
-                                          : found->read(found->path);
+  const StoredTensors tensors = found->is_index
+                                    ? read_shards(files, read_python_json(found->path), found->read)
+                                    : found->read(found->path);
   refuse_adapter_tensors(tensors, files.id());
-  return without_wrappers(std::move(tensors), files.id());
+  return without_wrappers(tensors, files.id());
 }
 
 bool has_adapter_weights(ModelFiles& files) {
