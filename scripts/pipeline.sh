@@ -11,13 +11,12 @@ lockstep=${LOCKSTEP:-$(dirname "$0")/../build/lockstep}
 work=runs/pipeline
 
 # Moves an earlier result to $work/previous, so that a step that fails leaves nothing to be taken for its own.
+# It is kept as a tar file, in which no CI system finds a JUnit file to collect.
 withdraw() {
-  local kept=$work/previous/${1##*/}
   [ -n "$(ls "$1" 2>/dev/null)" ] || return 0
-  rm -rf "$kept"
   mkdir -p "$work/previous"
-  mv "$1" "$kept"
-  find "$kept" -name '*.xml' -exec mv {} {}.previous \;
+  tar -cf "$work/previous/${1##*/}.tar" -C "${1%/*}" -- "${1##*/}"
+  rm -rf "$1"
 }
 
 # The names of a device's reports. MPS has no exact numerics.

@@ -28,6 +28,8 @@ struct Gate {
   double limit = 0;
   double worse_end = 0;  ///< Of the interval, which is what a gate judges.
   bool passed = false;
+  double left_out =
+      0;  ///< The mean probability outside the ids that two heads share. `worse_end` includes it.
 };
 
 }  // namespace lockstep

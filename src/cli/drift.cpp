@@ -17,7 +17,7 @@ Action define_drift(CLI::App& command) {
            "The report to compare with: its folder, its JSON file or a sweep")
       ->type_name("REPORT")
       ->required();
-  add_reports(command, "candidates", o.candidates, "The reports to check")->required();
+  add_reports(command, "candidates", o.candidates, "The reports to check, one or more");
   add_drift_flags(command, o);
   add_path(command, "--summary-out", o.summary_out,
            "Write the result here as JSON, Markdown, JUnit XML and HTML")

@@ -44,6 +44,18 @@ void add_network_flag(CLI::App& command, ExecutionOptions& options) {
   command.add_flag("--allow-network", options.allow_network, "Download what the Hugging Face cache lacks");
 }
 
+void add_adapter_flag(CLI::App& command, ExecutionOptions& options) {
+  command
+      .add_option("--adapter-base", options.adapter_base,
+                  "An adapter's base, in place of the one that it names")
+      ->type_name("MODEL");
+}
+
+void add_activations_flag(CLI::App& command, ExecutionOptions& options) {
+  add_choice<Activations>(command, "--activations", options.activations, kActivationsNames,
+                          "Where a checkpoint quantizes them too; ignore scores its weights alone");
+}
+
 void add_tokenizer_flag(CLI::App& command, std::filesystem::path& tokenizer) {
   add_path(command, "--tokenizer", tokenizer, "A tokenizer.json or a GGUF, in place of the model's own");
 }
@@ -70,10 +82,7 @@ void add_processor_flags(CLI::App& command, ExecutionOptions& options) {
 void add_device_flags(CLI::App& command, ExecutionOptions& options) {
   command.option_defaults()->group("Execution");
   add_network_flag(command, options);
-  command
-      .add_option("--adapter-base", options.adapter_base,
-                  "An adapter's base, in place of the one that it names")
-      ->type_name("MODEL");
+  add_adapter_flag(command, options);
   add_processor_flags(command, options);
   add_integer(command, "--batch-size", options.batch_size,
               "Windows scored at once; the default suits the device");
@@ -84,8 +93,7 @@ void add_execution_flags(CLI::App& command, ExecutionOptions& options) {
   add_choice<Numerics>(command, "--numerics", options.numerics, kNumericsNames,
                        "exact gives the same bits on every CPU and CUDA device");
   add_choice<Dtype>(command, "--dtype", options.dtype, kDtypeNames, "The type that the model computes in");
-  add_choice<Activations>(command, "--activations", options.activations, kActivationsNames,
-                          "Where a checkpoint quantizes them too; ignore scores its weights alone");
+  add_activations_flag(command, options);
   add_choice<Assurance>(command, "--assurance", options.assurance, kAssuranceNames,
                         "strict ends the run when a determinism proof fails");
 }

@@ -69,6 +69,8 @@ void add_rounding(CLI::App& command, const std::string& flag, std::optional<Roun
                   const std::string& help);
 
 void add_network_flag(CLI::App& command, ExecutionOptions& options);
+void add_adapter_flag(CLI::App& command, ExecutionOptions& options);
+void add_activations_flag(CLI::App& command, ExecutionOptions& options);
 void add_tokenizer_flag(CLI::App& command, std::filesystem::path& tokenizer);
 void add_data_flags(CLI::App& command, DataOptions& options);
 /// The device and the threads.

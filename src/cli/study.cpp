@@ -8,6 +8,8 @@ void add_model(CLI::App& command, std::string& model, ExecutionOptions& executio
       ->required()
       ->type_name("");
   add_network_flag(command, execution);
+  add_adapter_flag(command, execution);
+  add_activations_flag(command, execution);
   add_processor_flags(command, execution);
 }
 

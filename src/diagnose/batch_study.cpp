@@ -60,8 +60,13 @@ Json compare_logits(const Array& alone, const Array& beside, const Ids& prompt) 
 
 Diagnosis study_batch(const BatchStudyOptions& options, const Observer& observer) {
   const int threads = resolve_threads(options.execution);
-  const ModelSource source =
-      open_model(options.model, {options.tokenizer, options.execution.allow_network, threads}, observer);
+  const ModelSource source = open_model(options.model,
+                                        {.tokenizer = options.tokenizer,
+                                         .allow_network = options.execution.allow_network,
+                                         .threads = threads,
+                                         .adapter_base = options.execution.adapter_base,
+                                         .activations = options.execution.activations},
+                                        observer);
   const Tokenizer tokenizer(source.read_tokenizer());
   const auto encode = [&](const std::string& text) {
     if (find_invalid_utf8(text) != std::string::npos) throw bad_input("A prompt must be UTF-8.");

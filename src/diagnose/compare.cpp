@@ -210,6 +210,16 @@ Diagnosis compare_probes(const std::vector<fs::path>& folders) {
   diagnosis.summary = fmt::format(
       "{}: of {}, {} identical, {} flagged and {} failed.", diagnosis.passed ? "PASS" : "FAIL",
       counted(std::ssize(table.rows), "comparison"), tally("identical"), tally("flagged"), tally("FAIL"));
+  std::set<std::string> partial;
+  for (const Folder& from : all) {
+    for (const auto& entry : from.results) {
+      if (!std::ranges::all_of(all, [&](const Folder& to) { return to.results.contains(entry.first); }))
+        partial.insert(entry.first);
+    }
+  }
+  if (!partial.empty())
+    diagnosis.summary +=
+        fmt::format(" Not compared, where a probe lacks them: {}.", fmt::join(partial, ", "));
   diagnosis.tables = {table};
   return diagnosis;
 }

@@ -16,7 +16,9 @@ struct Candidate {
 /// A drift check with the reports that it read.
 struct CheckedReports {
   DriftResult result;
-  std::vector<Reading> references;  ///< Several only of a sweep.
+  /// One for each subject: those of the options' reference, and then any that only a candidate sweep has.
+  std::vector<Reading> references;
+  std::size_t given_references = 0;
   std::vector<Candidate> candidates;
 };
 

@@ -1,9 +1,11 @@
 #include "lockstep/drift.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "core/escape.hpp"
 #include "core/publication.hpp"
+#include "core/text.hpp"
 #include "drift/advice.hpp"
 #include "drift/bits.hpp"
 #include "drift/checked.hpp"
@@ -33,7 +35,7 @@ using Group = std::vector<const Reading*>;
 
 /// Each of a sweep's subjects needs it. A run that a CPU and a GPU shared is evidence for neither, and a
 /// report that gives less to check than another cannot stand in for its device.
-RequiredDevice find_device(const std::vector<Group>& groups, const std::string& wanted) {
+RequiredDevice find_device(std::span<const Group> groups, const std::string& wanted) {
   RequiredDevice required{wanted, true};
   for (const Group& group : groups) {
     Depth fullest = Depth::ratio;
@@ -51,12 +53,23 @@ RequiredDevice find_device(const std::vector<Group>& groups, const std::string& 
   return required;
 }
 
-/// A reference that is native, foreign or without a KL says nothing of whether two exact candidates agree. So
-/// one is also held to the first earlier candidate that has all the digests that it has.
-void hold_to_earlier(const Group& earlier, const Reading& candidate, CandidateDrift& drift) {
-  const auto ours =
-      std::ranges::find_if(earlier, [](const Reading* other) { return other->report.has_value(); });
-  if (candidate.report && ours != earlier.end()) require_comparable(**ours, candidate);
+/// A thin reference cannot show that two full candidates agree. So one is also held to the bands against the
+/// fullest candidate before it.
+void hold_to_fuller(const Group& earlier, const Reading& candidate, const Band& band, CandidateDrift& drift) {
+  const Reading& fullest =
+      **std::ranges::max_element(earlier, {}, [](const Reading* other) { return depth_of(*other); });
+  if (std::min(depth_of(fullest), depth_of(candidate)) <= depth_of(*earlier.front())) return;
+  require_comparable(fullest, candidate);
+  for (DriftCheck& check : run_checks(fullest, candidate, band)) {
+    if (!check.measurement) continue;
+    check.detail = trim(fmt::format("against {}, {}", fullest.label.path, check.detail), ", ");
+    drift.checks.push_back(std::move(check));
+  }
+}
+
+/// Nor can a reference that is native, or has no KL, show that two exact candidates have the same bits. So
+/// one is also held to the first exact candidate before it, and to the first that has a KL.
+void hold_to_exact(const Group& earlier, const Reading& candidate, CandidateDrift& drift) {
   for (const bool for_kl : {false, true}) {
     const auto peer = std::ranges::find_if(earlier, [&](const Reading* other) {
       return promise_equal_bits(*other, candidate) && (!for_kl || divergence_of(*other) != nullptr);
@@ -83,7 +96,8 @@ CandidateDrift check_candidate(const Group& earlier, const Reading& candidate, c
                        .context = context_differences(reference, candidate),
                        .notices = notices(reference, candidate),
                        .not_compared = what_is_not_compared(reference, candidate)};
-  hold_to_earlier(earlier, candidate, drift);
+  hold_to_fuller(earlier, candidate, bands.of(candidate.label), drift);
+  hold_to_exact(earlier, candidate, drift);
   drift.passed = std::ranges::all_of(drift.checks, &DriftCheck::passed);
   if (!drift.passed && drift.unequal_to.empty()) drift.bisect = bisect_command(reference, candidate);
   return drift;
@@ -119,7 +133,7 @@ CheckedReports check_reports(const DriftOptions& options, const fs::path& root) 
     add_gates(reading, result);
   }
   for (const std::string& device : options.require_devices)
-    result.required_devices.push_back(find_device(groups, device));
+    result.required_devices.push_back(find_device(std::span(groups).first(checked.given_references), device));
   result.passed = std::ranges::all_of(result.candidates, &CandidateDrift::passed) &&
                   std::ranges::all_of(result.required_devices, &RequiredDevice::present);
   return checked;

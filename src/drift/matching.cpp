@@ -1,6 +1,7 @@
 #include "drift/matching.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "core/escape.hpp"
 #include "report/sweep_folder.hpp"
@@ -36,13 +37,17 @@ bool has_subject_of(const std::vector<Reading>& readings, const Reading& reading
 
 CheckedReports match_reports(const DriftOptions& options, const fs::path& root) {
   const bool of_sweep = is_sweep(root / options.reference);
-  CheckedReports checked{.references = read_all(options.reference, root)};
-  const std::vector<Reading>& references = checked.references;
+  CheckedReports checked;
+  std::vector<Reading>& references = checked.references;
+  for (Reading& reading : read_all(options.reference, root)) {
+    if (references.empty() || !has_subject_of(references, reading)) references.push_back(std::move(reading));
+  }
+  checked.given_references = references.size();
   for (const fs::path& path : options.candidates) {
     const bool to_sweep = is_sweep(root / path);
     std::vector<Reading> readings = read_all(path, root);
     // A single report picks its subject out of a sweep. Two sweeps must have the same.
-    for (const Reading& reference : references) {
+    for (const Reading& reference : std::span(references).first(checked.given_references)) {
       if (to_sweep && !has_subject_of(readings, reference)) throw unmatched(reference, path);
     }
     for (Reading& reading : readings) {
@@ -54,16 +59,13 @@ CheckedReports match_reports(const DriftOptions& options, const fs::path& root) 
       } else if (of_sweep) {
         throw unmatched(reading, options.reference);
       } else {
-        checked.result.not_compared.push_back(reading.label.path);
+        references.push_back(std::move(reading));  // A later sweep may have this subject too.
       }
     }
   }
-  for (const Reading& reference : references) {
-    const auto is_twin = [&](const Candidate& candidate) {
-      return subject_digest(candidate.reading) == subject_digest(reference);
-    };
-    if (of_sweep && std::ranges::none_of(checked.candidates, is_twin))
-      checked.result.not_compared.push_back(reference.label.path);
+  for (size_t i = 0; i < references.size(); ++i) {
+    if (std::ranges::count(checked.candidates, i, &Candidate::reference) == 0)
+      checked.result.not_compared.push_back(references[i].label.path);
   }
   checked.result.reference = {options.reference.string(), references.front().label.device};
   return checked;

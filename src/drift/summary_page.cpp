@@ -28,7 +28,7 @@ Html opening(const CheckedReports& checked) {
   for (const Candidate& candidate : checked.candidates) warn_of(candidate.reading);
 
   const Reading& first = checked.references.front();
-  const bool is_one = checked.references.size() == 1;
+  const bool is_one = checked.given_references == 1;
   std::string detail =
       fmt::format("The reference is {}.", is_one ? name_of(first) : wording::title(checked.result.reference));
   if (const auto& report = first.report) {

@@ -102,7 +102,8 @@ std::string drift_junit(const DriftResult& result) {
     std::vector<std::string> output = {"Reference: " + title(result.reference)};
     std::ranges::transform(candidate.context, std::back_inserter(output), change);
     for (const std::string& notice : candidate.notices) output.push_back("Notice: " + notice);
-    if (!candidate.not_compared.empty())
+    if (!candidate.not_compared.empty()) output.push_back("Not compared: " + candidate.not_compared);
+    if (!candidate.not_compared.empty() && candidate.bit_for_bit)
       cases.push_back({"not_compared", JunitFile::Result::skipped, candidate.not_compared});
     file.add_suite(title(candidate.report), cases, output);
   }

@@ -15,6 +15,7 @@
 #include "pages/evaluation.hpp"
 #include "report/conditions.hpp"
 #include "report/format.hpp"
+#include "report/sweep_folder.hpp"
 #include "report/verdict.hpp"
 #include "report/write.hpp"
 #include "runtime/memory.hpp"
@@ -198,6 +199,15 @@ class Evaluation {
   std::vector<Report> reports_;  ///< For each subject.
 };
 
+/// Either would leave the other's verdict standing beside its own.
+void require_own_folder(const fs::path& folder, bool is_sweep) {
+  const fs::path other = is_sweep ? kReportFileName : kSweepJunitName;
+  if (!is_there(folder / other)) return;
+  throw bad_input("{} holds the {}. Give the {} a --report-out of its own.", folder.string(),
+                  is_sweep ? "report of an evaluation" : "results of a sweep",
+                  is_sweep ? "sweep" : "evaluation");
+}
+
 /// Runs an evaluation as one of a job's ranks, and returns its `passed` and `rank` in a Result. Before
 /// anything can fail, rank 0 withdraws what an earlier run left under --report-out.
 template <typename Result>
@@ -205,6 +215,7 @@ Result run_published(EvaluateOptions options, const std::vector<std::string>& su
                      const Publication::Names& names,
                      const std::function<Result(const Publication&, const std::vector<Evidence>&)>& publish,
                      const Observer& observer) {
+  constexpr bool is_sweep = std::is_same_v<Result, SweepResult>;
   std::optional<Publication> publication;
   if (!options.join_ranks || Launch::from_environment().rank == 0) {
     publication.emplace(options.report_out, names);
@@ -214,11 +225,7 @@ Result run_published(EvaluateOptions options, const std::vector<std::string>& su
   try {
     run_job(options.join_ranks, options.rank_timeout, observer, [&](const Job& job) {
       if (subjects.empty()) throw bad_input("A sweep needs at least one subject.");
-      constexpr bool is_sweep = std::is_same_v<Result, SweepResult>;
-      if (is_sweep && publication && is_there(options.report_out / kReportFileName)) {
-        throw bad_input("{} holds the report of an evaluation. Give the sweep a --report-out of its own.",
-                        options.report_out.string());
-      }
+      if (publication) require_own_folder(options.report_out, is_sweep);
       Evaluation evaluation(options, subjects, is_sweep, job);
       // A folder that cannot be written shows now, not after hours of scoring.
       if (publication) publication->require_writable();

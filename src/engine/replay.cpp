@@ -141,7 +141,9 @@ ModelSource rounded_as(const ModelRecord& record, const ModelSource& source, std
 
 /// The report cannot be made to leave out less probability, or fewer ids, than the models do.
 Finding check_heads(const DivergenceRecord& record, const std::optional<UnequalHeads>& found,
-                    bool bit_for_bit) {
+                    const Replay& replay) {
+  const bool bit_for_bit = replay.bit_for_bit;
+  const double share = static_cast<double>(replay.windows.size()) / static_cast<double>(replay.total_windows);
   const UnequalHeads claimed = record.unequal_heads.value_or(UnequalHeads());
   const UnequalHeads heads = found.value_or(UnequalHeads());
   Faults faults;
@@ -151,6 +153,9 @@ Finding check_heads(const DivergenceRecord& record, const std::optional<UnequalH
     faults.push_back(fmt::format(
         "a token leaves out {:.3g} of its probability, and lockstep.unequal_heads says at most {:.3g}",
         heads.left_out_max, claimed.left_out_max));
+  } else if (heads.left_out_mean * share > 2 * claimed.left_out_mean + 1e-6) {
+    faults.emplace_back(
+        "these windows alone leave out more than lockstep.unequal_heads.left_out_mean allows for all");
   }
   return finding("heads", faults, "they leave out no more than the report says");
 }
@@ -248,7 +253,7 @@ void replay(const Audit& audit, const ReplayRequest& request, const Observer& ob
   if (report.divergence) {
     const std::optional<UnequalHeads> heads = unequal_heads(outcome.scores.front(), outcome.scores.back());
     if (heads || report.divergence->unequal_heads)
-      verified.checks.push_back(check_heads(*report.divergence, heads, replay.bit_for_bit));
+      verified.checks.push_back(check_heads(*report.divergence, heads, replay));
   }
   for (const Role& role : kRoles) {
     const Scores& scores = role.record == &Report::baseline ? outcome.scores.front() : outcome.scores.back();

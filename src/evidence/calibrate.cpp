@@ -8,6 +8,7 @@
 #include "core/escape.hpp"
 #include "core/names.hpp"
 #include "core/publication.hpp"
+#include "drift/bits.hpp"
 #include "drift/checks.hpp"
 #include "drift/comparable.hpp"
 #include "evidence/audit.hpp"
@@ -73,14 +74,30 @@ Pilot measure(const Reading& reference, const Reading& reading, Dtype dtype) {
   return pilot;
 }
 
+/// Exact reports that differ show a fault, which must not become a band.
+void require_equal_bits(const std::list<Reading>& earlier, const Reading& reading) {
+  for (const Reading& other : earlier) {
+    if (!promise_equal_bits(other, reading) || !work_differences(other, reading).empty()) continue;
+    for (const DriftCheck& check : check_bits(other, reading)) {
+      if (check.passed) continue;
+      throw Error(Status::check_failed,
+                  printable(fmt::format("The exact reports {} and {} differ, so nothing was written: {}.",
+                                        other.label.path, reading.label.path, check.detail)));
+    }
+  }
+}
+
 std::vector<Pilot> measure_pilots(const CalibrateOptions& options) {
   std::list<Reading> references;
+  std::list<Reading> exact;
   std::vector<Pilot> pilots;
   for (const fs::path& path : options.reports) {
     // A report that does not verify fails a check here, whichever of its files is at fault.
     if (has_lockstep_key(read_document(report_file(path)))) require_sound(path);
     Reading reading = read_for_drift(path);
     const Report& report = pilot_report(reading);
+    require_equal_bits(exact, reading);
+    if (arithmetic_of(reading) != 0) exact.push_back(reading);
     const auto reference = std::ranges::find_if(
         references, [&](const Reading& other) { return work_differences(other, reading).empty(); });
     if (reference != references.end()) {

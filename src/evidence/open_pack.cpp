@@ -10,6 +10,7 @@
 #include "evidence/schema.hpp"
 #include "evidence/signature.hpp"
 #include "report/format.hpp"
+#include "report/sweep_folder.hpp"
 
 namespace lockstep {
 namespace {
@@ -118,7 +119,7 @@ bool looks_like_pack(const fs::path& path) {
   const auto has = [&](const char* name) { return fs::exists(fs::symlink_status(path / name, ignored)); };
   // People keep checksums and manifests of their own beside a report.
   return has(kSignatureName) || has(kSignerName) ||
-         ((has(kManifestName) || has(kChecksumsName)) && !has(kReportFileName));
+         ((has(kManifestName) || has(kChecksumsName)) && !has(kReportFileName) && !has(kSweepFileName));
 }
 
 OpenedPack open_pack(const VerifyOptions& options) {

@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "pages/charts.hpp"
 #include "pages/excerpt.hpp"
+#include "report/verdict.hpp"
 
 namespace lockstep::pages {
 namespace {
@@ -21,9 +22,12 @@ Html paired_differences(const Contrast& contrast, const Spread& spread) {
   const Interval interval =
       bca_interval(windows, counts, policy.alpha, policy.replicates, contrast.report.seed);
   return figure(fmt::format("Each window's mean loss. Over {} the difference is {:.3g} nats (dashed), with a "
-                            "{:g}% interval from {:.3g} to {:.3g} (shaded).",
+                            "{:g}% interval from {:.3g} to {:.3g} (shaded).{}",
                             counted(std::ssize(windows), "window"), mean, 100 * (1 - policy.alpha),
-                            interval.low, interval.high),
+                            interval.low, interval.high,
+                            std::ssize(windows) < kEnoughWindows
+                                ? fmt::format(" Under {} windows, an interval is too narrow.", kEnoughWindows)
+                                : ""),
                 difference_chart(windows, contrast.first_window, mean, interval));
 }
 

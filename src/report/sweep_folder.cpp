@@ -10,7 +10,7 @@
 namespace lockstep {
 
 bool is_sweep(const fs::path& path) {
-  // A sweep never writes beside a report, so where there are both the report is the later.
+  // A sweep never writes beside a report, so a sweep.json there is someone else's.
   if (is_folder(path)) return is_there(path / kSweepFileName) && !is_there(path / kReportFileName);
   return path.filename() == kSweepFileName && is_file(path) && !read_json(path).find("primary_metric");
 }

@@ -9,6 +9,7 @@ namespace lockstep {
 
 inline constexpr int kSweepFormat = 1;
 inline constexpr const char* kSweepFileName = "sweep.json";
+inline constexpr const char* kSweepJunitName = "sweep.junit.xml";
 
 /// Whether a REPORT argument is a sweep's folder or its sweep.json.
 bool is_sweep(const fs::path& path);

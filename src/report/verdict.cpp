@@ -24,15 +24,21 @@ std::set<std::string_view> device_kinds(const RunContext& context) {
 
 std::vector<Gate> gates_of(const Report& report) {
   const Policy& policy = report.policy;
+  // A KL over the shared ids cannot see a model that puts its probability on the others, so that is charged
+  // too.
+  const double left_out =
+      report.divergence ? report.divergence->unequal_heads.value_or(UnequalHeads()).left_out_mean : 0;
+  const double charge = left_out < 1 ? left_out / (1 - left_out) : HUGE_VAL;  // At least -log(1 - left_out).
   // What was not measured passes no gate.
-  const double kl = report.divergence ? report.divergence->summary.kl_high : NAN;
-  const double top1 = report.divergence ? report.divergence->summary.top1_low : NAN;
+  const double kl = report.divergence ? report.divergence->summary.kl_high + charge : NAN;
+  const double top1 = report.divergence ? report.divergence->summary.top1_low - left_out : NAN;
   const double ratio = report.comparison.ratio_high;
   std::vector<Gate> gates;
   if (policy.max_ratio)
     gates.push_back({"--max-ratio", *policy.max_ratio, ratio, ratio <= *policy.max_ratio});
-  if (policy.max_kl) gates.push_back({"--max-kl", *policy.max_kl, kl, kl <= *policy.max_kl});
-  if (policy.min_top1) gates.push_back({"--min-top1", *policy.min_top1, top1, top1 >= *policy.min_top1});
+  if (policy.max_kl) gates.push_back({"--max-kl", *policy.max_kl, kl, kl <= *policy.max_kl, left_out});
+  if (policy.min_top1)
+    gates.push_back({"--min-top1", *policy.min_top1, top1, top1 >= *policy.min_top1, left_out});
   return gates;
 }
 
@@ -40,7 +46,8 @@ bool gate_passed(const Report& report) { return std::ranges::all_of(gates_of(rep
 
 std::string gate_text(const Gate& gate) {
   const bool is_floor = gate.flag.starts_with("--min");
-  return fmt::format("the interval's {} end is {} {} {}", is_floor ? "lower" : "upper",
+  return fmt::format("the interval's {} end{} is {} {} {}", is_floor ? "lower" : "upper",
+                     gate.left_out > 0 ? ", with the probability that the heads do not share," : "",
                      gate.passed ? "within"
                      : is_floor  ? "below"
                                  : "above",

@@ -8,6 +8,7 @@
 #include "pages/evaluation.hpp"
 #include "report/conditions.hpp"
 #include "report/sweep_folder.hpp"
+#include "report/tokens.hpp"
 #include "report/verdict.hpp"
 #include "report/write.hpp"
 #include "statistics/bootstrap.hpp"
@@ -18,7 +19,6 @@ namespace {
 
 constexpr const char* kSweepPageName = "sweep.html";
 constexpr const char* kSweepMarkdownName = "sweep.md";
-constexpr const char* kSweepJunitName = "sweep.junit.xml";
 
 SweptModel swept_model(const ModelRecord& record) {
   const StoredSize size = record.size.value_or(StoredSize());
@@ -36,6 +36,13 @@ void require_one_sweep(const std::vector<Report>& reports, const std::vector<fs:
         reports[i].divergence ? differences(first, shared(reports[i])) : " It has no KL.";
     if (!found.empty() || reports[i].dataset != reports.front().dataset)
       throw bad_input("{} does not belong in this sweep.{}", folders[i].string(), Lines{found});
+    // A sweep scores each model once.
+    const auto twin = std::ranges::find(reports, reports[i].subject.weights_digest,
+                                        [](const Report& report) { return report.subject.weights_digest; });
+    if (reports[i].baseline.losses_digest != reports.front().baseline.losses_digest ||
+        column_digests(reports[i]) != column_digests(*twin))
+      throw bad_input("{} gives a model other losses than an earlier report of this sweep does.",
+                      folders[i].string());
   }
 }
 

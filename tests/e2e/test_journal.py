@@ -99,18 +99,18 @@ def test_a_report_of_two_runs_files_is_refused_and_mended(job, evaluate, other_m
     assert mixed.run().files == whole
 
 
-def test_a_full_disk_leaves_the_earlier_report_and_loses_no_batch(long_job, unbroken):
+def test_a_full_disk_keeps_the_earlier_report_and_loses_no_batch(long_job, unbroken):
     job = long_job()
     earlier = long_job(final_n=2, report_out=job.report_out).run().files
     failed = job.fill_disk()
     assert f"Cannot write {job.journals[0]}" in failed.stderr
     assert "Cannot write" in (job.out / "evaluate.log").read_text()
-    assert failed.files == earlier
+    assert not failed.path.exists() and Evaluation(None, failed.folder / ".previous").files == earlier
 
     failed = job.fill_disk(LOSS_BYTES * 5 // 4)  # Room for the journal, and not for the report.
     assert "torn or damaged" in failed.stderr
     assert "tokens.safetensors" in failed.stderr
-    assert failed.files == earlier
+    assert not failed.path.exists() and Evaluation(None, failed.folder / ".previous").files == earlier
 
     run = job.run()
     assert resumed_windows(run) == 2400

@@ -223,4 +223,6 @@ def test_the_steps_of_the_example_workflow(verify, program, tiny_model, keys, tm
     for _ in range(2):
         assert step("evaluate", "cpu", *flags, "--seq-len=x").returncode == 2
     assert step("publish", "cpu", **env).returncode == 2
-    verify(work / "previous/exact_cpu")
+    for name in ["exact_cpu", "evidence"]:
+        assert run("tar", "-xf", work / f"previous/{name}.tar", cwd=tmp_path).returncode == 0
+        verify(tmp_path / name)

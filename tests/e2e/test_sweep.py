@@ -177,7 +177,7 @@ def test_verify_replays_each_subject_that_it_is_given(
         for report in verify(swept.folder, *replay(*subjects[::-1]))["reports"]
     )
     partly = lockstep("verify", swept.folder, *replay(subjects[1]))
-    assert partly.stdout.endswith("PASS: every check held, but 2 of 3 reports were not replayed.\n")
+    assert "every check held, but 2 of 3 reports were not replayed." in partly.stdout
     assert verify(swept.folder, *replay(subjects[0], other_model), status=1)["failures"].keys() == {"weights"}
     assert "Pass both" in verify(swept.folder, *replay(), status=2)
 

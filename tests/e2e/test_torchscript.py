@@ -151,6 +151,9 @@ class PeeksInBlocks(Small):
         super().__init__()
         self.block = block
 
+    def mix(self, x):
+        return torch.tanh(x.cumsum(1))
+
     def forward(self, ids):
         logits = self.logits(ids)
         inside = torch.arange(1, ids.size(1) + 1, device=ids.device) % self.block != 0

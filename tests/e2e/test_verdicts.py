@@ -257,3 +257,70 @@ def test_lost_precision_shows_in_perplexity_traces_and_replays(instrument, evalu
     assert "precision_lost" not in (hidden / REPORT).read_text()
     notices = verify(hidden, "--replay=1", "--baseline", trace)["reports"][0]["notices"]
     assert any("lost precision" in notice for notice in notices)
+
+
+@pytest.fixture(scope="module")
+def swept(job, as_sweep, tiny_model, other_model):
+    """A sweep in which the second subject fails, and the first alone."""
+    flags = dict(numerics="exact", max_kl=0.01)
+    return as_sweep(job(**flags), [tiny_model, other_model]).run(status=1).folder, job(**flags).run().folder
+
+
+def with_forged_subject(sweep, destination, role):
+    def forge(table):
+        table[f"{role}_loss"][2, 5] += 1e-4
+
+    (second,) = shutil.copytree(sweep, destination).glob("2-*")
+    shutil.rmtree(second)
+    return altered(sweep / second.name, second, recompute, forge)
+
+
+def test_the_other_subjects_of_a_sweep_count_beside_a_single_report(lockstep, instrument, swept, tmp_path):
+    sweep, single = swept
+    drift = lockstep("drift", single, sweep)
+    assert drift.returncode == 0 and "PASS" not in drift.stdout and "FAILED its --max-kl" in drift.stdout
+    forged = with_forged_subject(sweep, tmp_path / "forged", "subject")
+    assert [
+        c["passed"] for c in instrument("drift", single, sweep, forged.parent, status=1)["candidates"]
+    ] == [True, True, False]
+
+    refused = lockstep("calibrate", sweep / forged.name, forged, "--out", tmp_path / "bands.yaml")
+    assert (
+        refused.returncode == 1
+        and "exact reports" in refused.stderr
+        and not (tmp_path / "bands.yaml").exists()
+    )
+
+
+def test_a_sweep_has_one_baseline_and_a_folder_of_its_own(evaluate, verify, swept, tmp_path):
+    folder = with_forged_subject(swept[0], tmp_path / "forged", "baseline").parent
+    (folder / "checksums.sha256").write_text("The user's own, which makes it no pack.")
+    assert "other losses" in verify(folder, status=1)["failures"]["sweep"]
+    assert "results of a sweep" in evaluate(report_out=folder, status=2).stderr
+
+
+def test_a_subject_that_is_swept_twice_has_its_device(instrument, job, as_sweep, tiny_model, other_model):
+    twice = as_sweep(job(), [other_model, other_model]).run().folder
+    assert "not_compared" not in instrument("drift", twice, twice, "--require-devices=cpu")
+
+
+def test_full_reports_are_held_to_each_other_beside_a_stub(instrument, evaluate, tmp_path):
+    (tmp_path / "stub.json").write_text('{"primary_metric": {"ratio_vs_baseline": 1}}')
+    native = evaluate().folder
+    faulty = with_forged_loss(native, tmp_path / "faulty", lambda loss: loss + 300)
+    assert instrument("drift", tmp_path / "stub.json", native, native)["passed"]
+    instrument("drift", tmp_path / "stub.json", native, faulty, status=1)
+
+
+def test_the_gates_count_what_a_subject_puts_on_added_tokens(evaluate, llama, tmp_path):
+    def add_tokens(weights):
+        head = weights.get("lm_head.weight", weights["model.embed_tokens.weight"])
+        grown = torch.cat([head, head * 8])
+        embedding = torch.cat([weights["model.embed_tokens.weight"]] * 2)
+        return weights | {"lm_head.weight": grown, "model.embed_tokens.weight": embedding}
+
+    config = dict(vocab_size=2 * SHAPES["tiny-llama"]["vocab_size"], tie_word_embeddings=False)
+    subject = edited_copy(llama, tmp_path / "added", add_tokens, config)
+    run = evaluate(llama, subject=subject, numerics="exact", max_kl=0.001, min_top1=0.99, status=1)
+    assert (run.divergence["kl_max"], run.divergence["top1"]) == (0, 1)
+    assert run.process.stdout.count("FAILED: the interval's") == 2 and "do not share" in run.process.stdout

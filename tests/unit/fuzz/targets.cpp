@@ -17,6 +17,7 @@
 #include "evidence/checksums.hpp"
 #include "gguf_target.hpp"
 #include "pages/evaluation.hpp"
+#include "report/sweep_folder.hpp"
 #include "support/files.hpp"
 #include "tokenizer/encoder.hpp"
 #include "weights/adapter.hpp"
@@ -292,6 +293,13 @@ std::map<std::string, FuzzTarget> make_targets() {
           const JournalContent content = parse_journal(bytes);
           expect(content.size <= bytes.size(), "The sound part lies in the file");
           if (content.size < bytes.size()) throw bad_input("It is torn.");
+        }}},
+      {"sweep",
+       {{R"({"format": 1, "subjects": [{"report": "1-a"}, {"report": "2-b"}]})"},
+        [](std::string_view bytes) {
+          const fs::path folder = scratch("sweep/sweep.json", bytes).parent_path();
+          for (const fs::path& report : reports_in(folder))
+            expect(report.lexically_normal().parent_path() == folder, "A report lies in its sweep's folder");
         }}},
       {"entry", {{encode_entry({"subject", 1, {{1}, {{"kl", {0, 2}}, {"loss", {0.5, 1.5}}}}})}, parse_entry}},
   };
