@@ -87,7 +87,8 @@ Html spread_chart(const Spread& spread) {
   const double step = (kRight - kLeft) / counts.size();
 
   Html marks = rule("grid", kBottom);
-  marks += label(kLeft - 8, kBottom + 22, "end", "nats");
+  // A phone has room for every third name.
+  Html crowded = label(kLeft - 8, kBottom + 22, "end", "nats");
   for (size_t i = 0; i < counts.size(); ++i) {
     // A few tokens far out are what a reader looks for, so they stay visible.
     const double height = counts[i] == 0 ? 0 : std::max(counts[i] / tallest * (kBottom - kTop), 2.0);
@@ -95,8 +96,9 @@ Html spread_chart(const Spread& spread) {
     marks += Html::format(R"(<rect class="bar" x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>)",
                           middle - 0.4 * step, kBottom - height, 0.8 * step, height);
     marks += label(middle, kBottom - height - 5, "middle", with_commas(counts[i]));
-    marks += label(middle, kBottom + 22, "middle", i == 0 ? "same bits" : decade_name(i - 1));
+    (i % 3 == 0 ? marks : crowded) += label(middle, kBottom + 22, "middle", i == 0 ? "same bits" : decade_name(i - 1));
   }
+  marks += Html::format(R"(<g class="crowded">{}</g>)", crowded);
   return chart("Tokens by the size of their difference in loss", marks);
 }
 

@@ -23,7 +23,7 @@ class Small(torch.nn.Module):
         self.head = torch.nn.Linear(512, 256)
 
     def mix(self, x):
-        return torch.tanh(torch.ones(x.size(1), x.size(1), device=x.device).tril() @ x)
+        return torch.tanh(torch.ones(x.size(1), x.size(1), dtype=x.dtype, device=x.device).tril() @ x)
 
     def logits(self, ids):
         return self.head(self.mix(self.embedding(ids)))
@@ -150,9 +150,6 @@ class PeeksInBlocks(Small):
     def __init__(self, block):
         super().__init__()
         self.block = block
-
-    def mix(self, x):
-        return torch.tanh(x.cumsum(1))
 
     def forward(self, ids):
         logits = self.logits(ids)
