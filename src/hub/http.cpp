@@ -1,11 +1,12 @@
 #include "hub/http.hpp"
 
 #include <curl/curl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <climits>
 #include <exception>
 #include <memory>
 #include <new>
@@ -35,6 +36,18 @@ std::optional<PassingError::Cause> passing_cause(CURLcode code) {
     default:
       return std::nullopt;
   }
+}
+
+/// From a RateLimit header such as `"api";r=0;t=55`: no request remains, until 55 whole seconds have passed.
+std::optional<std::chrono::seconds> wait_for_quota(std::string_view header) {
+  constexpr std::string_view kSpent = ";r=0;t=";
+  const std::string limit = replace_all(header, " ", "");
+  const size_t at = limit.find(kSpent);
+  if (at == npos) return std::nullopt;
+  const size_t start = at + kSpent.size();
+  const auto seconds = whole_number(limit.substr(start, limit.find_first_of(";,", start) - start));
+  if (!seconds || *seconds < 0 || *seconds > INT_MAX) return std::nullopt;
+  return std::chrono::seconds(*seconds + 1);
 }
 
 /// One request and its answer, with no redirect followed.
@@ -67,7 +80,7 @@ class Exchange {
     }
   }
 
-  Response perform(const std::string& origin) {
+  Response perform(const std::string& origin, bool at_home) {
     const CURLcode code = curl_easy_perform(curl_.get());
     if (thrown_) std::rethrow_exception(thrown_);
     if (code != CURLE_OK) {
@@ -76,7 +89,10 @@ class Exchange {
       if (const auto cause = passing_cause(code)) throw PassingError(message, *cause);
       throw NetworkError(message);
     }
-    if (status() == 429 || status() >= 500) {
+    // A content network answers 403 once its signed address has expired, and the next try is given a new one.
+    // A hub that a mirror redirects to says why it refuses.
+    const bool expired = status() == 403 && !at_home && !headers_.contains("x-error-code");
+    if (expired || status() == 408 || status() == 429 || status() >= 500) {
       throw PassingError(fmt::format("{} answered HTTP {}.", origin, status()), PassingError::Cause::busy,
                          retry_after());
     }
@@ -117,6 +133,9 @@ class Exchange {
   }
 
   std::optional<std::chrono::seconds> retry_after() const {
+    if (status() == 429 && headers_.contains("ratelimit")) {
+      if (const auto wait = wait_for_quota(headers_.at("ratelimit"))) return wait;
+    }
     if (!headers_.contains("retry-after")) return std::nullopt;
     curl_off_t seconds = 0;
     curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
@@ -167,7 +186,7 @@ Response send(const Request& request) {
       throw NetworkError(fmt::format("{} redirects to {}, which is not an HTTPS address.", home, origin));
     }
     Exchange exchange(request, url, origin == home);
-    Response response = exchange.perform(origin);
+    Response response = exchange.perform(origin, origin == home);
     for (const auto& [name, value] : earlier.headers) {
       if (name.starts_with("x-")) response.headers[name] = value;
     }

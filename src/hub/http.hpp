@@ -12,10 +12,16 @@
 
 namespace lockstep::hub {
 
-/// No usable answer came. Unlike a refusal, this says nothing about the repository.
-class NetworkError : public Error {
+/// The hub gave no answer about a file, or would not. The cache may still have one.
+class Unanswered : public Error {
  public:
-  explicit NetworkError(const std::string& message) : Error(Status::run_failed, message) {}
+  using Error::Error;
+};
+
+/// No usable answer came. Unlike a refusal, this says nothing about the repository.
+class NetworkError : public Unanswered {
+ public:
+  explicit NetworkError(const std::string& message) : Unanswered(Status::run_failed, message) {}
 };
 
 /// A failure that another try may not meet.
@@ -53,8 +59,8 @@ struct Request {
   std::function<bool(const Response&)> is_enough = [](const Response&) { return false; };
 };
 
-/// Follows redirects, though never from HTTPS to HTTP. A failed transfer is a NetworkError, and the statuses
-/// 429 and 5xx are a PassingError. Any other status is returned.
+/// Follows redirects, though never from HTTPS to HTTP. A failed transfer is a NetworkError. The statuses 408,
+/// 429 and 5xx are a PassingError, and so is a content network's 403. Any other status is returned.
 Response send(const Request& request);
 
 /// "https://host:443". It leaves out passwords and signed queries, so it is fit for messages.

@@ -1,5 +1,6 @@
 #include "hub/hub.hpp"
 
+#include <algorithm>
 #include <set>
 #include <vector>
 
@@ -20,10 +21,10 @@ class HubRepo::State {
       : id_(std::move(id)), observer_(std::move(observer)), folder_(hub::cache_folder()) {
     for (const std::string& name : id_.cached_as) caches_.emplace_back(folder_, id_.kind, name);
     if (is_sha1(id_.revision)) commit_ = id_.revision;
-    if (allow_network && !hub::is_offline()) {
+    if (allow_network && !hub::offline_variable()) {
       remote_.emplace(id_);
     } else {
-      take_cached_commit();
+      commit_ = cached_commit();
     }
   }
 
@@ -31,11 +32,13 @@ class HubRepo::State {
     if (!hub::is_inner_path(name)) {
       throw bad_input("\"{}\" is not the name of a file inside {}.", name, hub::describe(id_));
     }
-    if (remote_ && !is_settled(name)) {
+    if (remote_ && !has_given_up_ && !is_settled(commit_, name)) {
+      const bool is_cached = is_settled(cached_commit(), name);
       try {
-        fetch(*remote_, name);
-      } catch (const hub::NetworkError& error) {
-        fall_back_to_cache(name, error);
+        fetch(*remote_, name, is_cached ? hub::Patience::short_waits : hub::Patience::long_waits);
+      } catch (const hub::Unanswered& error) {
+        fall_back_to_cache("get " + name, error);
+        has_given_up_ = !is_cached;
       }
     }
     for (const hub::RepoCache& cache : caches_) {
@@ -48,23 +51,27 @@ class HubRepo::State {
     return std::nullopt;
   }
 
+  /// Other tools fill the cache without marking what is absent, such as the single file of a sharded model.
+  void note_if_unknown(const std::string& name) const {
+    if (!has_given_up_ || is_settled(commit_, name)) return;
+    observer_.note(
+        fmt::format("{} of {} is not cached, and is taken to be absent.", name, hub::describe(id_)));
+  }
+
+  /// It fixes no commit: a gated repository lists its newest files, and then refuses them.
   std::vector<std::string> list() {
-    if (remote_) {
+    if (remote_ && !has_given_up_) {
       try {
         hub::RemoteListing listing = remote_->list(commit_.value_or(id_.revision), observer_);
-        fix_commit(listing.commit, "the files");
+        require_commit(listing.commit, "the files");
+        is_listed_ = true;
         return std::move(listing.names);
-      } catch (const hub::NetworkError& error) {
-        take_cached_commit();
-        if (!commit_) throw run_failed("Cannot list the files of {}. {}", hub::describe(id_), error.what());
-        note_use_of_cache(error);
-        failed_listing_ = error.what();
+      } catch (const hub::Unanswered& error) {
+        fall_back_to_cache("list the files", error);
+        has_given_up_ = true;
       }
     }
-    std::set<std::string> names;
-    for (const hub::RepoCache& cache : caches_) {
-      if (commit_) names.merge(cache.list(*commit_));
-    }
+    const std::set<std::string> names = cached_names();
     return {names.begin(), names.end()};
   }
 
@@ -78,51 +85,65 @@ class HubRepo::State {
 
   Error missing(const std::string& name) const {
     const std::string repo = hub::describe(id_);
-    if (failed_listing_) return run_failed("Cannot get {} of {}. {}", name, repo, *failed_listing_);
+    if (failure_) return cannot("get " + name, *failure_);
     const bool is_model = id_.kind == RepoKind::model;
     const std::string_view path_advice =
         is_model && !commit_ ? " If you meant a local file or folder, there is none at that path." : "";
-    if (commit_ && (remote_ || is_settled(name))) return bad_input("{} has no file {}.", repo, name);
+    if (is_listed_ || (commit_ && remote_) || is_settled(commit_, name))
+      return bad_input("{} has no file {}.", repo, name);
     if (remote_) {
       return bad_input("The hub has no {} for {}. Check the id and the revision.{}", name, repo, path_advice);
     }
+    const auto offline = hub::offline_variable();
     return bad_input(
         "{} of {} is not in the Hugging Face cache ({}). To download it, {}pass --allow-network.{}", name,
-        repo, folder_.string(), hub::is_offline() ? "unset HF_HUB_OFFLINE and " : "",
+        repo, folder_.string(), offline ? "unset " + *offline + " and " : "",
         is_model ? path_advice : " Or give a local corpus with --data.");
   }
 
  private:
-  void take_cached_commit() {
+  /// The commit that is fixed, or else the one that the revision last stood for.
+  std::optional<std::string> cached_commit() const {
+    std::optional<std::string> commit = commit_;
     for (const hub::RepoCache& cache : caches_) {
-      if (!commit_) commit_ = cache.commit_of(id_.revision);
+      if (!commit) commit = cache.commit_of(id_.revision);
     }
+    return commit;
+  }
+
+  std::set<std::string> cached_names() const {
+    std::set<std::string> names;
+    for (const hub::RepoCache& cache : caches_) {
+      if (commit_) names.merge(cache.list(*commit_));
+    }
+    return names;
   }
 
   /// Whether the cache has the file, or knows that the commit has none.
-  bool is_settled(const std::string& name) const {
-    for (const hub::RepoCache& cache : caches_) {
-      if (commit_ && (cache.find(*commit_, name) || cache.is_absent(*commit_, name))) return true;
-    }
-    return false;
+  bool is_settled(const std::optional<std::string>& commit, const std::string& name) const {
+    return commit && std::ranges::any_of(caches_, [&](const hub::RepoCache& cache) {
+             return cache.find(*commit, name) || cache.is_absent(*commit, name);
+           });
   }
 
-  void fix_commit(const std::string& offered, const std::string& asked_for) {
+  void require_commit(const std::string& offered, const std::string& asked_for) const {
     if (commit_ && *commit_ != offered) {
       throw run_failed(
           "The hub was asked for {} of {} at commit {}, and offered it at {}. Check HF_ENDPOINT.", asked_for,
           id_.name, *commit_, offered);
     }
-    commit_ = offered;
   }
 
   /// Brings the hub's answer about a file into the cache, and fixes the commit.
-  void fetch(const hub::Remote& remote, const std::string& name) {
-    const hub::RemoteFile file = remote.look_up(commit_.value_or(id_.revision), name, observer_);
+  void fetch(const hub::Remote& remote, const std::string& name, hub::Patience patience) {
+    const hub::RemoteFile file = remote.look_up(commit_.value_or(id_.revision), name, patience, observer_);
     // A bare 404 is not recorded: a mirror may lack a file that the hub has, and others trust the marks.
     if (file.commit.empty()) return;
-    fix_commit(file.commit, name);
-    if (is_settled(name)) return;
+    require_commit(file.commit, name);
+    commit_ = file.commit;
+    has_answered_ = true;
+    failure_.reset();
+    if (is_settled(commit_, name)) return;
 
     const hub::RepoCache& cache = caches_.front();
     if (!file.exists) return cache.mark_absent(file.commit, name);
@@ -130,17 +151,20 @@ class HubRepo::State {
     cache.link(file.commit, name, file.hash);
   }
 
-  /// A file that the cache knows nothing of may exist, so it is a failure even where it is optional.
-  void fall_back_to_cache(const std::string& name, const hub::NetworkError& error) {
-    take_cached_commit();
-    if (!is_settled(name))
-      throw run_failed("Cannot get {} of {}. {}", name, hub::describe(id_), error.what());
-    note_use_of_cache(error);
+  /// Once the hub has answered, a download may be under way, and what the cache lacks is no sign of what the
+  /// repository lacks.
+  void fall_back_to_cache(const std::string& action, const Error& error) {
+    commit_ = cached_commit();
+    if (has_answered_ || !commit_ || cached_names().empty()) throw cannot(action, error);
+    if (!failure_) {
+      observer_.note(fmt::format("Using the cached {} at commit {}, which may be out of date. {}",
+                                 hub::describe(id_), *commit_, error.what()));
+    }
+    failure_ = error;
   }
 
-  void note_use_of_cache(const hub::NetworkError& error) const {
-    observer_.note(fmt::format("Using the cached {} at commit {}, which may be out of date. {}",
-                               hub::describe(id_), commit_.value_or(""), error.what()));
+  Error cannot(const std::string& action, const Error& cause) const {
+    return {cause.status(), fmt::format("Cannot {} of {}. {}", action, hub::describe(id_), cause.what())};
   }
 
   hub::RepoId id_;
@@ -149,7 +173,10 @@ class HubRepo::State {
   std::vector<hub::RepoCache> caches_;  ///< Downloads go to the first.
   std::optional<hub::Remote> remote_;   ///< Absent where the network may not be used.
   std::optional<std::string> commit_;
-  std::optional<std::string> failed_listing_;  ///< Why list() gave only what the cache has.
+  bool is_listed_ = false;
+  bool has_answered_ = false;     ///< About a file.
+  std::optional<Error> failure_;  ///< Why the cache stands in for the hub.
+  bool has_given_up_ = false;     ///< The hub had every try, and is not asked again.
 };
 
 HubRepo::HubRepo(std::string_view id, RepoKind kind, bool allow_network, const Observer& observer)
@@ -160,11 +187,15 @@ HubRepo& HubRepo::operator=(HubRepo&&) noexcept = default;
 HubRepo::~HubRepo() = default;
 
 fs::path HubRepo::file(const std::string& name) {
-  if (auto path = find(name)) return *path;
+  if (auto path = state_->find(name)) return *path;
   throw state_->missing(name);
 }
 
-std::optional<fs::path> HubRepo::find(const std::string& name) { return state_->find(name); }
+std::optional<fs::path> HubRepo::find(const std::string& name) {
+  auto path = state_->find(name);
+  state_->note_if_unknown(name);
+  return path;
+}
 
 std::vector<std::string> HubRepo::list() { return state_->list(); }
 

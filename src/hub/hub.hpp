@@ -21,7 +21,8 @@ bool is_hub_id(std::string_view text);
 /// One commit of a Hugging Face repository, seen through the cache that `huggingface_hub` keeps.
 ///
 /// Nothing is sent or received without `allow_network`. What is absent, unknown or gated is bad input. A
-/// network failure or a wrong hash is a failed run.
+/// network failure or a wrong hash is a failed run. Where the hub fails or refuses from the start, the commit
+/// that is cached stands in for it, with a notice.
 class HubRepo {
  public:
   HubRepo(std::string_view id, RepoKind kind, bool allow_network, const Observer& observer);

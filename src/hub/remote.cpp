@@ -9,7 +9,6 @@
 #include "core/limits.hpp"
 #include "core/text.hpp"
 #include "hub/download.hpp"
-#include "hub/retries.hpp"
 #include "hub/variables.hpp"
 
 namespace lockstep::hub {
@@ -26,13 +25,13 @@ std::string linked_or_own(const Response& response, const std::string& linked, c
 
 /// A hub that cannot be reached is not tried again, so that a machine with no network turns to its cache at
 /// once. With no `body` to fill, the request is a HEAD.
-Response send_until_answered(Request request, const Observer& observer, std::string* body = nullptr) {
+Response send_until_answered(Request request, Retries retries, std::string* body = nullptr) {
   if (body != nullptr) {
     request.receive = [body](std::string_view bytes) {
       require_size(body->append(bytes).size(), kLargestJson, "The hub's answer");
     };
   }
-  for (Retries retries(observer);;) {
+  while (true) {
     try {
       if (body != nullptr) body->clear();
       return send(request);
@@ -47,13 +46,13 @@ Response send_until_answered(Request request, const Observer& observer, std::str
 
 Remote::Remote(RepoId id) : id_(std::move(id)), endpoint_(endpoint()), token_(access_token()) {}
 
-RemoteFile Remote::look_up(const std::string& revision, const std::string& name,
+RemoteFile Remote::look_up(const std::string& revision, const std::string& name, Patience patience,
                            const Observer& observer) const {
   const Response response = send_until_answered({.url = url(revision, name),
                                                  .token = token_,
                                                  .timeout = timeout("HF_HUB_ETAG_TIMEOUT"),
                                                  .is_enough = describes_linked_file},
-                                                observer);
+                                                Retries(observer, patience));
   const std::string code = response.header("x-error-code");
   const std::string commit = response.header("x-repo-commit");
   if (response.status == 404 && (code.empty() || code == "EntryNotFound")) {
@@ -83,7 +82,7 @@ RemoteListing Remote::list(const std::string& revision, const Observer& observer
                   id_.kind == RepoKind::dataset ? "datasets" : "models", id_.name, url_encode(revision));
   std::string body;
   const Response response = send_until_answered(
-      {.url = address, .token = token_, .timeout = timeout("HF_HUB_ETAG_TIMEOUT")}, observer, &body);
+      {.url = address, .token = token_, .timeout = timeout("HF_HUB_ETAG_TIMEOUT")}, Retries(observer), &body);
   if (response.status != 200) reject(response, "the list of files");
   try {
     const Field answer = parse_json(body, origin_of(endpoint_));
@@ -146,20 +145,26 @@ std::string Remote::url(const std::string& revision, const std::string& name) co
 void Remote::reject(const Response& response, const std::string& name) const {
   const std::string code = response.header("x-error-code");
   const std::string_view token_advice =
-      token_ ? "check that your token is valid and may read it" : "set HF_TOKEN to a token that may read it";
+      token_              ? "check that your token is valid and may read it"
+      : withholds_token() ? "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, so that your token is sent"
+                          : "set HF_TOKEN to a token that may read it";
   if (code == "RevisionNotFound") {
     throw bad_input("{} has no revision \"{}\". Give a branch, a tag or a commit after the @.", id_.name,
                     id_.revision);
   }
   if (code == "GatedRepo") {
-    throw bad_input("{} is gated. Ask for access on its page on the hub, and {}.", id_.name, token_advice);
+    throw Unanswered(
+        Status::bad_input,
+        fmt::format("{} is gated. Ask for access on its page on the hub, and {}.", id_.name, token_advice));
   }
   // So as not to reveal private repositories, the hub answers 401 for those that do not exist, too.
   if (code == "RepoNotFound" || response.status == 401 || response.status == 403) {
-    throw bad_input(
-        "{} is not on the hub, or is not open to you (HTTP {}). Check the spelling{}. "
-        "If it is private, {}.",
-        id_.name, response.status, id_.kind == RepoKind::model ? " of the id or path" : "", token_advice);
+    throw Unanswered(
+        Status::bad_input,
+        fmt::format("{} is not on the hub, or is not open to you (HTTP {}). Check the spelling{}. "
+                    "If it is private, {}.",
+                    id_.name, response.status, id_.kind == RepoKind::model ? " of the id or path" : "",
+                    token_advice));
   }
   throw NetworkError(fmt::format("{} answered HTTP {} for {}.", origin_of(endpoint_), response.status, name));
 }

@@ -8,6 +8,7 @@
 #include "core/files.hpp"
 #include "hub/http.hpp"
 #include "hub/names.hpp"
+#include "hub/retries.hpp"
 #include "lockstep/observer.hpp"
 
 namespace lockstep::hub {
@@ -31,12 +32,14 @@ struct RemoteListing {
 
 class Download;
 
-/// A repository on the hub. A refusal (unknown, private, gated) is bad input, and no answer a NetworkError.
+/// A repository on the hub. A refusal (unknown, private, gated) is Unanswered, as bad input, and no answer is
+/// a NetworkError.
 class Remote {
  public:
   explicit Remote(RepoId id);
 
-  RemoteFile look_up(const std::string& revision, const std::string& name, const Observer& observer) const;
+  RemoteFile look_up(const std::string& revision, const std::string& name, Patience patience,
+                     const Observer& observer) const;
   RemoteListing list(const std::string& revision, const Observer& observer) const;
   /// `destination` appears only once all its bytes have come and have the hash. Until then they are kept
   /// beside it, and a later call goes on from there.

@@ -5,10 +5,14 @@
 
 namespace lockstep::hub {
 
+/// Whether to sit out a long wait that the server asks for. That is not worth it for a file that is cached.
+enum class Patience { long_waits, short_waits };
+
 /// The waits between the tries of one request.
 class Retries {
  public:
-  explicit Retries(const Observer& observer) : observer_(observer) {}
+  explicit Retries(const Observer& observer, Patience patience = Patience::long_waits)
+      : observer_(observer), patience_(patience) {}
 
   /// Says what failed and sleeps until the next try, or gives up with a NetworkError.
   void wait(const PassingError& error);
@@ -17,6 +21,7 @@ class Retries {
 
  private:
   const Observer& observer_;
+  Patience patience_;
   int failures_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 
 #include "core/error.hpp"
@@ -17,11 +18,36 @@ fs::path home() {
   throw bad_input("HOME is not set, so the Hugging Face cache cannot be found. Set HF_HOME to its folder.");
 }
 
-/// A Dockerfile or a CI file leaves the "~" that a shell would have expanded.
+const char* name_in_use(const char* newer, const char* older) { return environment(newer) ? newer : older; }
+
+bool is_switched_on(const char* name) {
+  const std::string value = trim(environment(name).value_or(""));
+  const auto yes = {"1", "on", "yes", "true"};
+  return std::any_of(yes.begin(), yes.end(),
+                     [&](const char* word) { return strcasecmp(value.c_str(), word) == 0; });
+}
+
+/// Replaces each $NAME and ${NAME} that is set.
+std::string with_variables_expanded(std::string text) {
+  const auto in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  for (size_t at = text.find('$'); at != npos; at = text.find('$', at)) {
+    const bool braced = text[at + 1] == '{';
+    const auto start = text.begin() + at + 1 + braced;
+    const auto end = std::find_if_not(start, text.end(), in_name);
+    const auto value = environment(std::string(start, end).c_str());
+    const bool expands = value && (!braced || (end != text.end() && *end == '}'));
+    if (expands) text.replace(text.begin() + at, end + braced, *value);
+    at += expands ? value->size() : 1;
+  }
+  return text;
+}
+
+/// A Dockerfile or a CI file leaves the "~" and the variables that a shell would have expanded.
 std::optional<fs::path> path_variable(const char* name) {
   const auto value = environment(name);
   if (!value) return std::nullopt;
-  return value->starts_with("~/") ? home() / value->substr(2) : fs::path(*value);
+  const bool in_home = *value == "~" || value->starts_with("~/");
+  return with_variables_expanded(in_home ? home().string() + value->substr(1) : *value);
 }
 
 fs::path hugging_face_home() {
@@ -42,7 +68,7 @@ std::optional<std::string> checked_token(std::string_view text, std::string_view
 }  // namespace
 
 fs::path cache_folder() {
-  if (const auto folder = path_variable("HF_HUB_CACHE")) return *folder;
+  if (const auto folder = path_variable(name_in_use("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"))) return *folder;
   return hugging_face_home() / "hub";
 }
 
@@ -55,7 +81,9 @@ std::string endpoint() {
 }
 
 std::optional<std::string> access_token() {
-  if (const auto token = environment("HF_TOKEN")) return checked_token(*token, "HF_TOKEN");
+  if (withholds_token()) return std::nullopt;
+  const char* variable = name_in_use("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
+  if (auto token = checked_token(environment(variable).value_or(""), variable)) return token;
   std::optional<fs::path> file = path_variable("HF_TOKEN_PATH");
   // HF_HUB_CACHE alone is enough to download with.
   const bool has_home = environment("HF_HOME") || environment("XDG_CACHE_HOME") || environment("HOME");
@@ -64,11 +92,11 @@ std::optional<std::string> access_token() {
   return checked_token(read_file(*file, kLargestList), file->string());
 }
 
-bool is_offline() {
-  const std::string value = trim(environment("HF_HUB_OFFLINE").value_or(""));
-  const auto yes = {"1", "on", "yes", "true"};
-  return std::any_of(yes.begin(), yes.end(),
-                     [&](const char* word) { return strcasecmp(value.c_str(), word) == 0; });
+bool withholds_token() { return is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"); }
+
+std::optional<std::string> offline_variable() {
+  const char* variable = name_in_use("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE");
+  return is_switched_on(variable) ? std::optional<std::string>(variable) : std::nullopt;
 }
 
 std::chrono::seconds timeout(const char* variable) {

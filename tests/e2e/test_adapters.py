@@ -1,7 +1,6 @@
 """Adapters that peft wrote, against what peft computes when it has loaded them again."""
 
 import json
-import os
 import shutil
 
 import numpy as np
@@ -10,7 +9,7 @@ import pytest
 import torch
 from make_seeded_model import SHAPES, write_model
 from safetensors.torch import load_file, save_file
-from support.hub import REPO, Hub
+from support.hub import REPO, Hub, forget_absent_files
 from support.models import Logits, load, losses_of, save_trace
 from support.program import SAMPLE, Evaluation
 
@@ -204,13 +203,15 @@ def test_a_base_on_the_hub_needs_permission_and_has_its_revision(evaluate, bases
     hub = Hub()
     hub.publish({path.name: path.read_bytes() for path in bases["tied"].iterdir()}, "1" * 40, "v2")
     hub.publish({path.name: path.read_bytes() for path in named.iterdir()}, "2" * 40, repo="acme/lora")
-    env = {name: None for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")}
-    env |= {"HF_HOME": tmp_path / "home", "HF_ENDPOINT": hub.server.url}
+    env = hub.environment(tmp_path / "home")
     try:
         assert "--allow-network" in evaluate(named, env=env, status=2).stderr
         assert hub.server.requests == []
         digests = evaluate(adapter, subject="acme/lora", env=env, allow_network=True).digests
         assert digests["subject_weights"] == digests["baseline_weights"]
+        forget_absent_files(tmp_path / "home")
+        hub.server.tamper = lambda *_: (401, {}, b"")
+        assert evaluate(adapter, subject="acme/lora", env=env, allow_network=True).digests == digests
     finally:
         hub.server.stop()
         hub.cdn.stop()

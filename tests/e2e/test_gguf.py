@@ -1,6 +1,5 @@
 """A GGUF as a whole model: against the folder that it was written from, split, on the hub, and damaged."""
 
-import os
 import struct
 
 import gguf
@@ -142,8 +141,7 @@ def test_a_gguf_on_the_hub_is_chosen_by_its_quant(evaluate, llama, tmp_path):
     }
     hub = Hub()
     hub.publish(files, "1" * 40)
-    env = {name: None for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")}
-    env |= {"HF_HOME": tmp_path / "home", "HF_ENDPOINT": hub.server.url}
+    env = hub.environment(tmp_path / "home")
 
     def fetch(quant, repo=REPO, allow_network=True, **flags):
         return evaluate(f"{repo}:{quant}", env=env, allow_network=allow_network, **flags)
@@ -162,6 +160,15 @@ def test_a_gguf_on_the_hub_is_chosen_by_its_quant(evaluate, llama, tmp_path):
         asked = len(hub.server.requests)
         assert fetch(f"big/{first.name}", allow_network=None).digests == digests
         assert len(hub.server.requests) == asked
+
+        # A gated repository lists the files of its newest commit, and then refuses them.
+        hub.publish(files, "2" * 40)
+        gated = (403, {"X-Error-Code": "GatedRepo"}, b"")
+        hub.server.tamper = lambda method, path, *answer: gated if "/resolve/" in path else answer
+        assert f"Using the cached {REPO} at commit {'1' * 40}" in fetch("F16").stderr
+        hub.server.tamper = lambda *_: (401, {}, b"")
+        assert "Using the cached" in fetch("F16").stderr
+        assert "is not open to you" in fetch("BF16", status=2).stderr
     finally:
         hub.server.stop()
         hub.cdn.stop()

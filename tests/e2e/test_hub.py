@@ -1,6 +1,8 @@
 """Downloads from a hub on loopback."""
 
+import json
 import os
+import re
 import ssl
 import subprocess
 import time
@@ -13,8 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, scan_cache_dir, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError
-from support.hub import REPO, Handler, Hub, unchanged
-from support.program import SAMPLE
+from safetensors.numpy import load, save
+from support.hub import REPO, Handler, Hub, forget_absent_files, unchanged
+from support.program import ROOT, SAMPLE
 
 FIRST, SECOND = "1" * 40, "2" * 40
 WEIGHTS = "model.safetensors"
@@ -52,10 +55,9 @@ def cache(tmp_path):
 @pytest.fixture
 def fetch(evaluate, hub, cache):
     """`evaluate` with the loopback hub allowed, an empty cache and none of the user's settings."""
-    own = {name: None for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")}
 
     def run(model=REPO, env=None, **flags):
-        variables = own | {"HF_HOME": cache.parent, "HF_ENDPOINT": hub.server.url} | (env or {})
+        variables = hub.environment(cache.parent) | (env or {})
         return evaluate(model, env=variables, **({"allow_network": True} | flags))
 
     return run
@@ -88,7 +90,8 @@ def test_a_cache_needs_no_home(fetch, cache):
 
 def test_nothing_is_asked_without_permission(fetch, hub):
     assert "--allow-network" in fetch(allow_network=None, status=2).stderr
-    assert "HF_HUB_OFFLINE" in fetch(env={"HF_HUB_OFFLINE": "True"}, status=2).stderr
+    for variable in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"):
+        assert f"unset {variable}" in fetch(env={variable: "True"}, status=2).stderr
     assert hub.server.requests == []
 
 
@@ -211,6 +214,21 @@ def test_a_download_outlasts_busy_servers_and_cut_connections(fetch, evaluate, h
     assert "HTTP 502. Trying again in 1 s." in run.stderr
 
 
+def test_a_time_out_and_an_expired_address_are_tried_again(fetch, hub):
+    hub.server.tamper = in_turn(refuse(408))
+    hub.cdn.tamper = in_turn(refuse(403), refuse(408))
+    fetch()
+    assert sum(method == "GET" and WEIGHTS in path for method, path, _ in hub.server.requests) == 3
+
+
+def test_a_rate_limit_is_waited_out_unless_the_cache_has_the_answer(fetch, hub):
+    limits = ['"api";r=7;t=200', '"api";r=0;t=soon', '"resolvers"; r=0; t=0']
+    hub.server.tamper = in_turn(*[refuse(429, AT_ONCE | {"RateLimit": limit}) for limit in limits])
+    assert re.findall(r"Trying again in (\d+) s", fetch().stderr) == ["0", "0", "1"]
+    hub.server.tamper = in_turn(refuse(429, {"RateLimit": '"resolvers";r=0;t=200'}))
+    assert re.search("Using the cached .* a wait of 201 s", fetch().stderr)
+
+
 def test_a_server_that_ignores_ranges_will_do(fetch, evaluate, hub):
     hub.cdn.tamper = in_turn(cut, lambda *_: (200, {}, hub.commits[FIRST][WEIGHTS]))
     assert fetch().digests == evaluate().digests
@@ -291,6 +309,49 @@ def test_the_cache_stands_in_for_a_hub_that_is_down(fetch, hub, tmp_path):
     hub.server.stop()
     assert fetch().digests == expected
     assert hub.server.url in fetch(env={"HF_HUB_CACHE": tmp_path / "empty"}, status=3).stderr
+
+
+def sharded(files):
+    tensors = load(files.pop(WEIGHTS))
+    shards = {name: f"model-{index % 2}.safetensors" for index, name in enumerate(tensors)}
+    for shard in set(shards.values()):
+        files[shard] = save({name: tensor for name, tensor in tensors.items() if shards[name] == shard})
+    return files | {f"{WEIGHTS}.index.json": json.dumps({"weight_map": shards}).encode()}
+
+
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [((503, AT_ONCE), 3), ((401, {}), 2), ((403, {"X-Error-Code": "GatedRepo"}), 2)],
+    ids=["down", "expired token", "gated"],
+)
+def test_another_tools_cache_of_a_sharded_model_stands_in(fetch, hub, cache, tiny_model, answer, status):
+    hub.publish(sharded(files_of(tiny_model)), FIRST)
+    expected = fetch().digests
+    forget_absent_files(cache.parent)
+    hub.server.tamper = lambda *_: (*answer, b"")
+    run = fetch()
+    assert run.digests == expected
+    assert f"Using the cached {REPO} at commit {FIRST}" in run.stderr
+    assert f"{WEIGHTS} of {REPO} is not cached, and is taken to be absent" in run.stderr
+    assert not list(cache.rglob(".no_exist"))
+    next(cache.rglob("model-1.safetensors")).unlink()
+    assert "Cannot get model-1.safetensors" in fetch(status=status).stderr
+
+
+def test_a_cached_quantized_folder_stands_in(fetch, hub, cache):
+    fixtures = ROOT / "tests/data/quantized"
+    hub.publish({path.name: path.read_bytes() for path in (fixtures / "gptq-4").iterdir()}, FIRST)
+    windows = dict(data=fixtures / "ids.npy", seq_len=8)
+    expected = fetch(**windows).digests
+    forget_absent_files(cache.parent)
+    hub.server.tamper = lambda *_: (401, {}, b"")
+    assert fetch(**windows).digests == expected
+
+
+def test_a_hub_that_fails_midway_makes_no_file_absent(fetch, hub):
+    hub.server.tamper = lambda method, path, *answer: (503, AT_ONCE, b"") if WEIGHTS in path else answer
+    messages = fetch(status=3).stderr
+    assert f"Cannot get {WEIGHTS}" in messages and "absent" not in messages
 
 
 def test_wikitext2_is_the_joined_rows_of_the_hubs_parquet_file(fetch, evaluate, hub, tiny_model, tmp_path):

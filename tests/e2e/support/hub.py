@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
@@ -11,6 +13,12 @@ REPO = "acme/tiny"
 
 def unchanged(method, path, *answer):
     return answer
+
+
+def forget_absent_files(home):
+    """Leaves the cache as `hf download` fills it, with no marks of the files that a commit lacks."""
+    for marks in list(home.glob("hub/*/.no_exist")):
+        shutil.rmtree(marks)
 
 
 class Server(ThreadingHTTPServer):
@@ -64,6 +72,12 @@ class Hub:
         self.refs, self.commits, self.blobs = {}, {}, {}
         self.server = Server(self.answer)
         self.cdn = Server(lambda path: (200, {"ETag": '"opaque"'}, self.blobs[path[1:]]))
+
+    def environment(self, home):
+        """The variables that lead to this hub and a cache in `home`, with none of the user's settings."""
+        prefixes = ("HF_", "HUGGING", "TRANSFORMERS_")
+        own = [name for name in os.environ if name.startswith(prefixes) or name.lower().endswith("_proxy")]
+        return dict.fromkeys(own) | {"HF_HOME": home, "HF_ENDPOINT": self.server.url}
 
     def publish(self, files, commit, revision="main", repo=REPO):
         self.commits[commit] = files

@@ -35,8 +35,9 @@ class Variables {
 /// An empty HF_HOME, and none of the user's settings.
 struct Home {
   Home() {
-    for (const char* name :
-         {"HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "HF_TOKEN_PATH", "XDG_CACHE_HOME"}) {
+    for (const char* name : {"HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "HF_TOKEN_PATH", "XDG_CACHE_HOME",
+                             "HF_HUB_DISABLE_IMPLICIT_TOKEN", "HUGGINGFACE_HUB_CACHE",
+                             "HUGGING_FACE_HUB_TOKEN", "TRANSFORMERS_OFFLINE"}) {
       variables.set(name, "");
     }
     variables.set("HF_HOME", folder.path());
@@ -85,18 +86,39 @@ TEST_CASE_METHOD(Home, "the cache's variables override each other in Hugging Fac
   CHECK(hub::cache_folder() == "/x/huggingface/hub");
   variables.set("HF_HOME", "~/hf");
   CHECK(hub::cache_folder() == "/h/hf/hub");
+  variables.set("HUGGINGFACE_HUB_CACHE", "/older");
+  CHECK(hub::cache_folder() == "/older");
   variables.set("HF_HUB_CACHE", "/c");
   CHECK(hub::cache_folder() == "/c");
+}
+
+TEST_CASE_METHOD(Home, "a folder's variable is expanded as by Python's expanduser and expandvars") {
+  variables.set("HOME", "/h");
+  variables.set("HF_HUB_CACHE", "~");
+  CHECK(hub::cache_folder() == "/h");
+  variables.set("HF_HUB_CACHE", "$HOME/a${HOME}b/$HOME_UNSET/${HOME/$");
+  CHECK(hub::cache_folder() == "/h/a/hb/$HOME_UNSET/${HOME/$");
+}
+
+TEST_CASE_METHOD(Home, "the newer variable decides whether the network is forbidden") {
+  variables.set("TRANSFORMERS_OFFLINE", "1");
+  CHECK(hub::offline_variable().value_or("") == "TRANSFORMERS_OFFLINE");
+  variables.set("HF_HUB_OFFLINE", "0");
+  CHECK(!hub::offline_variable().has_value());
 }
 
 TEST_CASE_METHOD(Home, "the token comes from HF_TOKEN or the saved file, and cannot add a header") {
   CHECK(!hub::access_token().has_value());
   folder.write("token", "saved\r\n");
   CHECK(hub::access_token().value_or("") == "saved");
+  variables.set("HUGGING_FACE_HUB_TOKEN", "older");
+  CHECK(hub::access_token().value_or("") == "older");
   variables.set("HF_TOKEN", "given");
   CHECK(hub::access_token().value_or("") == "given");
   variables.set("HF_TOKEN", "a\r\nX-Other: b");
   check_error(Status::bad_input, {"HF_TOKEN"}, hub::access_token);
+  variables.set("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1");
+  CHECK(!hub::access_token().has_value());
 }
 
 TEST_CASE_METHOD(Home, "each revision finds its own snapshot, and no other") {
