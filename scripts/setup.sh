@@ -47,7 +47,7 @@ program ninja             ninja-build          ninja
 program python3           python3              python
 header  CLI/CLI.hpp       libcli11-dev         cli11
 header  curl/curl.h       libcurl4-openssl-dev -
-header  fmt/core.h        libfmt-dev           fmt
+header  fmt/format.h      libfmt-dev           fmt
 header  nlohmann/json.hpp nlohmann-json3-dev   nlohmann-json
 header  oniguruma.h       libonig-dev          oniguruma
 header  openssl/evp.h     libssl-dev           openssl@3
@@ -91,6 +91,14 @@ install_actionlint() {
   present program micromamba || fail "Put actionlint on the PATH, or micromamba to fetch it from conda-forge."
   say "Installing actionlint"
   micromamba create --quiet --yes --prefix "$PWD/.tools" --channel conda-forge actionlint shellcheck
+}
+
+# install_newest_libraries FOLDER: conda-forge's newest compiler, CMake and builds of our libraries, and zig.
+install_newest_libraries() {
+  present program micromamba || fail "Put micromamba on the PATH, to fetch the newest libraries from conda-forge."
+  say "Installing the newest libraries"
+  micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge cmake gxx zig \
+    catch2 cli11 fmt libcurl libsentencepiece libutf8proc nlohmann_json oniguruma openssl yaml-cpp zlib
 }
 
 # satisfies PYTHON GROUP [EXCEPT]: whether it has each package of requirements/GROUP.txt, at that version or a
