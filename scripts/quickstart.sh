@@ -18,13 +18,20 @@ evaluate() {
     --preset sample --out "$out/$name" --report-out "$out/$name/report" "$@"
 }
 
-# `auto` is a GPU where there is one, and otherwise the CPU again.
+# `auto` is a GPU that can run those numerics, and otherwise the CPU again.
+left_out=()
 for numerics in native exact; do
   evaluate "${numerics}_cpu" --numerics "$numerics" --device cpu --batch-size 1
   evaluate "${numerics}_auto" --numerics "$numerics" --device auto --batch-size 4
   say "Checking the drift between the two $numerics runs"
   build/lockstep drift "$out/${numerics}_cpu/report" "$out/${numerics}_auto/report" \
     --summary-out "$out/${numerics}_drift"
+  device=$("$python" -c 'import json, sys; print(json.load(sys.stdin)["meta"]["device"])' \
+    <"$out/${numerics}_auto/report/evaluation.report.json")
+  [ "$device" != cpu ] || left_out+=("$numerics")
 done
 
 say "Done. The program is build/lockstep, and the reports are in $out"
+for numerics in ${left_out[@]+"${left_out[@]}"}; do
+  echo "Left out: $numerics numerics on a GPU, so both $numerics runs were on the CPU. \`build/lockstep doctor\` says why." >&2
+done

@@ -28,7 +28,7 @@ lockstep_unit_test(exact lockstep_exact_reference)
 add_subdirectory(unit/exact/kernels)
 lockstep_unit_test(config lockstep_config)
 lockstep_unit_test(engine lockstep_bookkeeping lockstep_statistics)
-lockstep_unit_test(model lockstep_model deps::torch)
+lockstep_unit_test(model lockstep_lowering lockstep_model deps::torch)
 set(fuzzed lockstep_bookkeeping lockstep_config lockstep_evidence lockstep_gguf lockstep_pages lockstep_quantized
            lockstep_recordings lockstep_tokenizer lockstep_weights)
 lockstep_unit_test(fuzz ${fuzzed})

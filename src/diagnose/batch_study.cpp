@@ -7,6 +7,7 @@
 #include "diagnose/instruments.hpp"
 #include "engine/batches.hpp"
 #include "engine/runner.hpp"
+#include "lowering/backend_choice.hpp"
 #include "tokenizer/tokenizer.hpp"
 
 namespace lockstep::diagnose {
@@ -80,6 +81,7 @@ Diagnosis study_batch(const BatchStudyOptions& options, const Observer& observer
                                      counted(std::ssize(prompt), "token"), longer.size())};
   ExecutionOptions execution = options.execution;
   execution.batch_size = 2;
+  std::optional<std::string> no_exact;  // Known from the first run on.
   for (const auto& [numerics, dtype] : {std::pair(Numerics::native, Dtype::float64),
                                         {Numerics::native, Dtype::float32},
                                         {Numerics::native, Dtype::float16},
@@ -87,11 +89,12 @@ Diagnosis study_batch(const BatchStudyOptions& options, const Observer& observer
                                         {Numerics::exact, Dtype::float32}}) {
     execution.numerics = numerics;
     execution.dtype = dtype;
-    const bool lacking =
-        execution.device == "mps" && (numerics == Numerics::exact || dtype == Dtype::float64);
+    const bool lacking = numerics == Numerics::exact ? no_exact.has_value()
+                                                     : execution.device == "mps" && dtype == Dtype::float64;
     if (lacking) continue;
     Runner runner(execution, threads, 0, observer);
     execution.device = runner.device().name();
+    no_exact = exact_obstacle(runner.device());
     if (execution.device == "mps" && dtype == Dtype::float64) continue;
     const Array alone = logits_of({prompt}, source, execution, runner);
     Json row = {{"numerics", name_of(numerics)}, {"dtype", name_of(dtype)}};
@@ -99,8 +102,9 @@ Diagnosis study_batch(const BatchStudyOptions& options, const Observer& observer
     if (numerics == Numerics::exact) diagnosis.passed = row["max_logit_difference"] == 0;
     table.rows.push_back(row);
   }
-  if (execution.device == "mps")
-    diagnosis.notices.emplace_back("MPS has neither float64 nor exact numerics.");
+  if (no_exact)
+    diagnosis.notices.push_back(execution.device == "mps" ? "MPS has neither float64 nor exact numerics."
+                                                          : *no_exact);
   diagnosis.facts["device"] = execution.device;
   diagnosis.tables = {table};
   diagnosis.summary = diagnosis.passed

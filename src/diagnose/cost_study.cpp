@@ -7,6 +7,7 @@
 #include "diagnose/workloads.hpp"
 #include "engine/batches.hpp"
 #include "engine/runner.hpp"
+#include "lowering/backend_choice.hpp"
 #include "runtime/determinism.hpp"
 
 namespace lockstep::diagnose {
@@ -99,8 +100,8 @@ Diagnosis study_cost(const CostStudyOptions& options, const Observer& observer) 
                     {"eager attention", Kernels::eager_attention},
                     {"deterministic settings", Kernels::deterministic}});
   const Table convolution = convolutions(device, repeats);
-  if (device.kind == Device::Kind::mps) {
-    diagnosis.notices.emplace_back("Exact numerics do not run on MPS.");
+  if (const auto obstacle = exact_obstacle(device)) {
+    diagnosis.notices.push_back(*obstacle);
   } else {
     execution.numerics = Numerics::exact;
     Runner exact(execution, threads, 0, observer);

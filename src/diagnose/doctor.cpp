@@ -64,18 +64,14 @@ Table libm() {
 }
 
 void add_self_tests(const Device& device, int threads, Table& table, Diagnosis& diagnosis) {
-  if (device.kind == Device::Kind::mps)
-    return diagnosis.notices.push_back("Exact numerics do not run on MPS.");
-  std::vector<std::string> paths;
+  const std::vector<std::string> paths = exact_paths(device);
   try {
-    paths = exact_paths(device);
     if (const std::string chosen = exact_path(device); chosen != paths.front())
       diagnosis.notices.push_back(
           fmt::format("A variable forces the slower path {} on {}.", chosen, device.name()));
   } catch (const Error& error) {
     diagnosis.notices.push_back(fmt::format("{}: {}", device.name(), error.what()));
-    // An old GPU is no fault, but a variable that names no path is.
-    diagnosis.passed &= error.status() != Status::bad_input;
+    diagnosis.passed = false;
   }
   for (const std::string& path : paths) {
     const std::string digest = run_self_test(device, path, threads);
@@ -92,8 +88,8 @@ Diagnosis examine_machine(const Observer& observer) {
   const Table environment = variables(diagnosis);
   const int threads = available_cores();
   configure_determinism("cpu", threads, 0, observer);
-  if (!load_cuda().loaded)
-    diagnosis.notices.push_back(fmt::format("There is no CUDA device: {}.", load_cuda().obstacle));
+  const std::vector<Device> found =
+      available_devices({.note = [&](const std::string& notice) { diagnosis.notices.push_back(notice); }});
 
   Table devices{"devices", "Devices"};
   Table platform{"platform", "Platform"};
@@ -111,7 +107,8 @@ Diagnosis examine_machine(const Observer& observer) {
   add_proof("all", prove_settings(threads));
 
   Properties host;
-  for (const Device& device : available_devices()) {
+  std::string untested;
+  for (const Device& device : found) {
     Properties own = describe_platform(device);
     own.merge(tokenizer_libraries());
     devices.rows.push_back({{"device", device.name()},
@@ -123,12 +120,19 @@ Diagnosis examine_machine(const Observer& observer) {
     }
     if (host.empty()) host = own;
     add_proof(device.name(), prove_full_precision(device));
-    add_self_tests(device, threads, self_tests, diagnosis);
+    // An old GPU is no fault.
+    if (const auto obstacle = exact_obstacle(device)) {
+      diagnosis.notices.push_back(device.kind == Device::Kind::mps ? *obstacle
+                                                                   : device.name() + ": " + *obstacle);
+      untested += fmt::format(" Exact numerics do not run on {}, so it had no self-test.", device.name());
+    } else {
+      add_self_tests(device, threads, self_tests, diagnosis);
+    }
   }
   diagnosis.tables = {devices, platform, settings, proofs, environment, libm(), self_tests};
   diagnosis.summary = diagnosis.passed
-                          ? fmt::format("PASS: every proof and self-test held on {}.",
-                                        counted(std::ssize(devices.rows), "device"))
+                          ? fmt::format("PASS: every proof and self-test held on {}.{}",
+                                        counted(std::ssize(devices.rows), "device"), untested)
                           : "FAIL: a proof or a self-test did not hold, or a variable is refused.";
   return diagnosis;
 }

@@ -41,10 +41,7 @@ Runner::Runner(ExecutionOptions options, int threads, std::int64_t seed, const O
   // The exact kernels have threads of their own, and LibTorch is left to move data.
   const int torch_threads = is_exact() ? 1 : threads;
   Device device = configure_determinism(options_.device, torch_threads, seed, observer_, local_rank);
-  if (is_exact() && device.kind == Device::Kind::mps) {
-    observer_.note("Exact numerics do not run on MPS, so --device auto is the CPU.");
-    device = {Device::Kind::cpu};
-  }
+  if (is_exact()) device = exact_device(options_.device, device, observer_);
   if (options_.allow_tf32) options_.assurance = Assurance::off;
   model_options_ = {.device = device, .numerics = options_.numerics, .threads = threads, .guard_seed = seed};
   determinism_ = {.level = "strict",

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -150,7 +151,9 @@ std::vector<std::string> cpu_paths();
 /// One of those.
 std::unique_ptr<Backend> cpu_backend(const std::string& path, int threads);
 
-/// The CUDA paths that this GPU can run, fastest first. An Error says why if there is none.
+/// A sentence on why this GPU, in this build, can run no CUDA path, if it cannot.
+std::optional<std::string> cuda_obstacle(int device);
+/// The CUDA paths that it can run, fastest first. An Error says why if there is none.
 std::vector<std::string> cuda_paths(int device);
 /// One of those. Its kernels are queued on the default stream, and have not finished when a call returns.
 std::unique_ptr<Backend> cuda_backend(const std::string& path, int device);

@@ -1,6 +1,6 @@
 #include "lowering/backend_choice.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -8,6 +8,20 @@
 #include "core/text.hpp"
 
 namespace lockstep {
+
+std::optional<std::string> exact_obstacle(const Device& device) {
+  if (device.kind == Device::Kind::mps) return "Exact numerics do not run on MPS.";
+  return device.kind == Device::Kind::cuda ? exact::cuda_obstacle(device.index) : std::nullopt;
+}
+
+Device exact_device(const std::string& request, const Device& device, const Observer& observer) {
+  const auto obstacle = exact_obstacle(device);
+  if (!obstacle) return device;
+  if (request != "auto" && device.kind == Device::Kind::cuda)
+    throw run_failed("{} Use --device cpu, which gives the same bits.", *obstacle);
+  observer.note(*obstacle + " So this run is on the CPU, which gives the same bits.");
+  return {Device::Kind::cpu};
+}
 
 std::vector<std::string> exact_paths(const Device& device) {
   return device.kind == Device::Kind::cuda ? exact::cuda_paths(device.index) : exact::cpu_paths();

@@ -1,10 +1,13 @@
 #include "model/placement.hpp"
 
 #include <fmt/format.h>
+#include <torch/csrc/jit/api/compilation_unit.h>
+#include <torch/csrc/jit/api/function_impl.h>
 
 #include <array>
 #include <set>
 
+#include "core/resources.hpp"
 #include "lowering/deferred.hpp"
 #include "lowering/graph_nodes.hpp"
 
@@ -37,6 +40,22 @@ class Mover {
   int threads_;
   std::map<TensorKey, at::Tensor> moved_;
 };
+
+/// LibTorch 2.11 keeps one MPS program for each shape of attention, with the first scale that it met built in
+/// (pytorch/pytorch#184122). A later layer, or a later model, would get that scale. The default one follows
+/// from the shape, so any other goes into the query.
+void move_scales_into_queries(jit::Graph& graph) {
+  const jit::CompilationUnit unit(std::string(resources().at("src/model/scaled_query.torchscript")));
+  const auto scaled_query = jit::toGraphFunction(unit.get_function("scaled_query")).graph();
+  for (jit::Node* node : all_nodes(graph.block())) {
+    if (node->kind() != c10::aten::scaled_dot_product_attention) continue;
+    const size_t scale = node->schema().argumentIndexWithName("scale").value();
+    const jit::WithInsertPoint here(node);
+    node->replaceInput(0,
+                       jit::insertGraph(graph, *scaled_query, {node->input(0), node->input(scale)}).front());
+    node->replaceInput(scale, graph.insertConstant(c10::IValue()));
+  }
+}
 
 }  // namespace
 
@@ -72,6 +91,7 @@ std::vector<std::string> place_graph(jit::Graph& graph, const Device& device, Dt
       node->ival_(c10::attr::value, map_tensors(value, place));
     }
   }
+  if (target.is_mps()) move_scales_into_queries(graph);
   return {changes.begin(), changes.end()};
 }
 

@@ -18,7 +18,7 @@ c10::ScalarType scalar_type(Dtype dtype);
 
 /// Decodes a graph's weights, moves them to the device and casts them to `dtype`. A trace also holds the
 /// device that it was made on, and float64 scalars, which MPS lacks; the changes made to those are returned,
-/// in words.
+/// in words. For MPS, attention's scale is also moved into its query, which keeps the function.
 std::vector<std::string> place_graph(torch::jit::Graph& graph, const Device& device, Dtype dtype,
                                      int threads);
 

@@ -122,10 +122,20 @@ def as_sweep():
     return convert
 
 
+def has_mps():
+    """A virtual Mac shows an MPS device that allocates nothing."""
+    import torch
+
+    try:
+        return torch.backends.mps.is_available() and torch.ones(256).to("mps").sum().item() == 256
+    except RuntimeError:
+        return False
+
+
 def require_device(name):
     import torch
 
-    if not {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}[name]:
+    if not {"cpu": True, "cuda": torch.cuda.is_available(), "mps": has_mps()}[name]:
         pytest.skip(f"needs a {name} device")
     return name
 

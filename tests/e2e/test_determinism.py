@@ -1,8 +1,9 @@
 """The configurator, its proofs, and the devices."""
 
+import numpy as np
 import pytest
 import torch
-from support.models import save_script
+from support.models import edited_copy, reference_losses, save_script
 
 
 def determinism(result):
@@ -68,6 +69,13 @@ def test_an_absent_device_is_an_error(evaluate, absent):
     result = evaluate(device=absent, env={"CUDA_VISIBLE_DEVICES": "-1"}, status=3)
     assert f"The device {absent} is not available" in result.stderr
     assert not result.path.exists()
+
+
+def test_each_layer_of_each_model_has_its_own_scale(evaluate, tiny_model, device, tmp_path):
+    scales = {"scale_attn_weights": False, "scale_attn_by_inverse_layer_idx": True}
+    folder = edited_copy(tiny_model, tmp_path / "scaled", config=scales)
+    result = evaluate(subject=folder, device=device)
+    assert np.abs(result.losses - reference_losses(folder, result.tokens)).max() < 1e-4
 
 
 class Noisy(torch.nn.Module):

@@ -1,12 +1,13 @@
 """`lockstep doctor`."""
 
 import torch
+from conftest import has_mps
 from support.forgery import altered
 
 
 def test_every_device_and_path_passes(instrument, evaluate):
     result = instrument("doctor")
-    assert len(result["devices"]) == 1 + torch.cuda.device_count() + torch.backends.mps.is_available()
+    assert len(result["devices"]) == 1 + torch.cuda.device_count() + has_mps()
     assert all(row["held"] for key in ("settings", "proofs", "self_test") for row in result[key])
     assert len({row["digest"] for row in result["self_test"]}) == 1
     assert "portable" in [row["path"] for row in result["self_test"]]

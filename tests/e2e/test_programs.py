@@ -1,9 +1,12 @@
 """The C++ tests that need a GPU or an emulator. Catch2 2 cannot skip, so they run from here and not CTest."""
 
+import re
 import shutil
+from pathlib import Path
 
 import pytest
-from support.program import ROOT, succeeds
+import torch
+from support.program import ROOT, run, succeeds
 
 
 def test_the_model_unit_tests_on_cuda(build_dir, cuda):
@@ -12,6 +15,26 @@ def test_the_model_unit_tests_on_cuda(build_dir, cuda):
 
 def test_the_cuda_kernels_equal_the_reference(build_dir, cuda):
     assert "path mma" in succeeds(build_dir / "tests/check_kernels", "cuda")
+
+
+def test_the_ptx_for_later_gpus_equals_the_reference(build_dir, cuda):
+    # The driver then treats this GPU as it would a later one, for which there is no machine code.
+    as_later = {"CUDA_FORCE_PTX_JIT": 1, "CUDA_MODULE_LOADING": "EAGER"}
+    result = run(build_dir / "tests/check_kernels", "cuda", env=as_later)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert re.findall(r"^path (\w+)", result.stdout, re.MULTILINE) == ["mma"]
+
+
+def test_every_cuda_file_has_ptx_for_any_later_gpu(program):
+    triton = Path(torch.__file__).parents[1] / "triton/backends/nvidia/bin"
+    tool = shutil.which("cuobjdump") or shutil.which("cuobjdump", path=triton)
+    if tool is None or not (listing := run(tool, "--list-ptx", program).stdout):
+        pytest.skip("needs cuobjdump, and a build with the CUDA kernels")
+    # PTX for a target such as sm_90a loads on that GPU alone.
+    files = list((ROOT / "src/exact/cuda").glob("*.cu"))
+    assert re.findall(r"\.(sm_\w+)\.ptx", listing) == ["sm_80"] * len(files)
+    # The driver's compiler may fuse a product and a sum that name no rounding, which would change bits.
+    assert not re.findall(r"\b(?:add|sub|mul)\.f(?:32|64)\b", succeeds(tool, "--dump-ptx", program))
 
 
 def test_the_kernels_give_the_same_bits_on_aarch64(build_dir):

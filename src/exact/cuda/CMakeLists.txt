@@ -9,7 +9,7 @@ if(LOCKSTEP_CUDA AND CMAKE_CUDA_COMPILER)
   enable_language(CUDA)
 endif()
 if(NOT LOCKSTEP_CUDA OR NOT CMAKE_CUDA_COMPILER OR CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
-  message(NOTICE "Building without exact numerics on CUDA, which need the CUDA toolkit, version 12 or later.")
+  message(NOTICE "Building without exact numerics on CUDA, which need the nvcc of CUDA 12 or later on the PATH.")
   lockstep_library(exact_cuda SOURCES absent.cpp)
   return()
 endif()
@@ -19,10 +19,11 @@ lockstep_library(exact_cuda SOURCES ${for_any_gpu} product_wgmma.cu)
 # CMake before 3.25.2 does not know that nvcc has C++20.
 set_target_properties(lockstep_exact_cuda PROPERTIES CUDA_STANDARD 17)
 target_compile_options(lockstep_exact_cuda PRIVATE --fmad=false -Xcompiler=-ffp-contract=off)
-# Later GPUs compile the PTX when they first run it.
+# Later GPUs compile the PTX when they first run it. Every file has some, since a driver may load them all.
 set_source_files_properties(${for_any_gpu} PROPERTIES
-  COMPILE_OPTIONS "-gencode=arch=compute_80,code=sm_80;-gencode=arch=compute_90,code=[sm_90,compute_90]")
-set_source_files_properties(product_wgmma.cu PROPERTIES COMPILE_OPTIONS "-gencode=arch=compute_90a,code=sm_90a")
+  COMPILE_OPTIONS "-gencode=arch=compute_80,code=[sm_80,compute_80];-gencode=arch=compute_90,code=sm_90")
+set_source_files_properties(product_wgmma.cu PROPERTIES
+  COMPILE_OPTIONS "-gencode=arch=compute_80,code=[sm_80,compute_80];-gencode=arch=compute_90a,code=sm_90a")
 
 # The runtime is linked statically and kept private, so that it need not be the version that LibTorch brings.
 find_library(cudart cudart_static HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} REQUIRED NO_CACHE)

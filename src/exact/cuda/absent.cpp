@@ -6,16 +6,18 @@
 namespace lockstep::exact {
 namespace {
 
-Error absent() {
-  return {Status::run_failed,
-          "This build has no exact CUDA kernels, since no CUDA compiler was found. Install the CUDA toolkit, "
-          "delete build/ and build again, or use --device cpu, which gives the same bits."};
-}
+constexpr const char* kAbsent =
+    "This build has no exact CUDA kernels: to get them, put the nvcc of CUDA 12 or later on the PATH, delete "
+    "build/ and build again.";
 
 }  // namespace
 
-std::vector<std::string> cuda_paths(int /*device*/) { throw absent(); }
+std::optional<std::string> cuda_obstacle(int /*device*/) { return kAbsent; }
 
-std::unique_ptr<Backend> cuda_backend(const std::string& /*path*/, int /*device*/) { throw absent(); }
+std::vector<std::string> cuda_paths(int /*device*/) { throw Error(Status::run_failed, kAbsent); }
+
+std::unique_ptr<Backend> cuda_backend(const std::string& /*path*/, int /*device*/) {
+  throw Error(Status::run_failed, kAbsent);
+}
 
 }  // namespace lockstep::exact

@@ -21,6 +21,8 @@ int attribute(cudaDeviceAttr which, int device) {
   return value;
 }
 
+__global__ void empty_kernel() {}
+
 class CudaBackend final : public Backend {
  public:
   CudaBackend(std::string path, int device)
@@ -135,14 +137,26 @@ class CudaBackend final : public Backend {
 }  // namespace
 }  // namespace cuda
 
+std::optional<std::string> cuda_obstacle(int device) {
+  int major = 0;
+  cudaError_t status = cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
+  if (status == cudaSuccess && major < 8)
+    return "Exact numerics need a GPU of compute capability 8.0 or later.";
+  // A driver that is older than the toolkit may suit LibTorch, and still refuse our runtime or our PTX.
+  cudaFuncAttributes loaded{};
+  if (status == cudaSuccess) status = cudaSetDevice(device);
+  if (status == cudaSuccess) status = cudaFuncGetAttributes(&loaded, cuda::empty_kernel);
+  if (status == cudaSuccess) return std::nullopt;
+  cudaGetLastError();  // Or else the next launch would report it, on any GPU.
+  return "The exact kernels, which were built with CUDA " + std::to_string(CUDART_VERSION / 1000) + "." +
+         std::to_string(CUDART_VERSION % 1000 / 10) + ", cannot be loaded: " + cudaGetErrorString(status) +
+         ".";
+}
+
 std::vector<std::string> cuda_paths(int device) {
-  const int major = cuda::attribute(cudaDevAttrComputeCapabilityMajor, device);
-  if (major < 8) {
-    throw Error(Status::run_failed,
-                "Exact numerics need a GPU of compute capability 8.0 or later. Use --device cpu, which gives "
-                "the same bits.");
-  }
-  if (major == 9) return {"wgmma", "mma"};
+  if (const auto obstacle = cuda_obstacle(device)) throw Error(Status::run_failed, *obstacle);
+  if (cuda::attribute(cudaDevAttrComputeCapabilityMajor, device) == 9 && cuda::has_wgmma())
+    return {"wgmma", "mma"};
   return {"mma"};
 }
 

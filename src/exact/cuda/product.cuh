@@ -165,6 +165,9 @@ struct SummariseLogits {
 template <typename Epilogue>
 void product_mma(const Factors& factors, const Epilogue& epilogue);
 
+/// Whether the current device has loaded Hopper's own code, and not the PTX that stands in for it.
+bool has_wgmma();
+
 /// For Hopper.
 template <typename Epilogue>
 void product_wgmma(const Factors& factors, const Epilogue& epilogue, int multiprocessors);

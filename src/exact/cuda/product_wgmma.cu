@@ -1,5 +1,8 @@
 // The six digit products on Hopper. One block stays on each multiprocessor. Its first warpgroup feeds a ring
 // of stages in shared memory, running ahead into the next tile, and the other two multiply 64 rows each.
+//
+// No other GPU, not even a later one, has these instructions. Each still loads this file, as PTX in which the
+// kernel only traps.
 
 #include "exact/cuda/hopper.cuh"
 #include "exact/cuda/product.cuh"
@@ -10,7 +13,6 @@ namespace {
 constexpr int kStages = 4;
 constexpr int kGroupThreads = 128;
 constexpr int kThreads = 3 * kGroupThreads;
-constexpr int kMultiplyingWarps = 8;
 
 struct Stage {
   char inputs[kTileBytes];
@@ -22,6 +24,9 @@ struct Ring {
   Barrier filled[kStages];
   Barrier emptied[kStages];
 };
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr int kMultiplyingWarps = 8;
 
 __device__ __forceinline__ void feed(Ring& ring, const Factors& factors) {
   uint32_t turn = 0;
@@ -81,9 +86,11 @@ __device__ __forceinline__ void multiply(Ring& ring, const Factors& factors, con
     finish(sums, factors, corner, epilogue);
   }
 }
+#endif
 
 template <typename Epilogue>
 __global__ void __launch_bounds__(kThreads, 1) product_kernel(Factors factors, Epilogue epilogue) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
   // The swizzle is a function of the address, so a tile must start where its pattern does.
   extern __shared__ __align__(1024) char memory[];
   Ring& ring = *reinterpret_cast<Ring*>(memory);
@@ -103,9 +110,18 @@ __global__ void __launch_bounds__(kThreads, 1) product_kernel(Factors factors, E
     asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
     multiply(ring, factors, epilogue, warp - 4);
   }
+#else
+  __trap();
+#endif
 }
 
 }  // namespace
+
+bool has_wgmma() {
+  cudaFuncAttributes loaded{};
+  check(cudaFuncGetAttributes(&loaded, product_kernel<StoreOutputs>));
+  return loaded.ptxVersion != 80;
+}
 
 template <typename Epilogue>
 void product_wgmma(const Factors& factors, const Epilogue& epilogue, int multiprocessors) {

@@ -2,13 +2,19 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/from_blob.h>
+#include <ATen/ops/randn.h>
 #include <ATen/ops/scalar_tensor.h>
+#include <torch/csrc/jit/api/compilation_unit.h>
+#include <torch/csrc/jit/api/function_impl.h>
 #include <torch/csrc/jit/ir/ir.h>
+#include <torch/csrc/jit/runtime/interpreter.h>
 
 #undef CHECK  // LibTorch's, which Catch2 defines too.
 
 #include "core/digest.hpp"
 #include "core/random.hpp"
+#include "lowering/backend_choice.hpp"
+#include "lowering/graph_nodes.hpp"
 #include "model/model.hpp"
 #include "model/placement.hpp"
 #include "model/requantize.hpp"
@@ -27,6 +33,73 @@ TEST_CASE("for MPS, float64 scalars are narrowed and the device is retargeted") 
   const at::Tensor narrowed = scalar->node()->t(c10::attr::value);
   CHECK((narrowed.scalar_type() == at::kFloat && narrowed.item<float>() == 0.125F));
   CHECK(device->node()->s(c10::attr::value) == "mps");
+}
+
+TEST_CASE("for MPS, attention is given no scale, and still gives what each scale asks for") {
+  const torch::jit::CompilationUnit unit(R"(
+def attend(q: Tensor, k: Tensor, v: Tensor, maybe: Optional[float]) -> List[Tensor]:
+    results = [torch.scaled_dot_product_attention(q, k, v), torch.scaled_dot_product_attention(q, k, v, scale=maybe)]
+    for layer in range(2):
+        results.append(torch.scaled_dot_product_attention(q, k, v, scale=1.0 / (layer + 1)))
+    return results
+)");
+  const auto graph = torch::jit::toGraphFunction(unit.get_function("attend")).graph()->copy();
+  const auto count_scales = [&] {
+    return std::ranges::count_if(all_nodes(graph->block()), [](const torch::jit::Node* node) {
+      return node->kind() == c10::aten::scaled_dot_product_attention &&
+             !node->namedInput("scale")->mustBeNone();
+    });
+  };
+  place_graph(*graph, {Device::Kind::cpu}, Dtype::float32, 1);
+  CHECK(count_scales() == 2);
+  place_graph(*graph, {Device::Kind::mps}, Dtype::float32, 1);
+  CHECK(count_scales() == 0);
+
+  const auto qkv = at::randn({3, 1, 2, 5, 16}, at::kDouble).unbind();
+  const auto maybe = GENERATE(std::optional<double>(), std::optional(3.0));
+  torch::jit::Stack stack = {qkv[0], qkv[1], qkv[2], maybe};
+  torch::jit::InterpreterState(torch::jit::Code(graph, "attend")).run(stack);
+  const std::vector<double> scales = {0.25, maybe.value_or(0.25), 1, 0.5};
+  for (size_t i = 0; i < scales.size(); ++i) {
+    const at::Tensor expected = qkv[0].matmul(qkv[1].mT()).mul(scales[i]).softmax(-1).matmul(qkv[2]);
+    CHECK(stack.back().toTensorVector().at(i).allclose(expected, 0, 1e-12));
+  }
+}
+
+#ifndef __APPLE__
+namespace at {
+/// As on a virtual Mac, where MPS is there and allocates nothing.
+struct MPSHooks : MPSHooksInterface {
+  static inline bool present = false;
+  explicit MPSHooks(MPSHooksArgs /*unused*/) {}
+  bool hasMPS() const override { return present; }
+  void init() const override { TORCH_CHECK(false, "MPS backend out of memory."); }
+};
+REGISTER_MPS_HOOKS(MPSHooks);
+}  // namespace at
+
+TEST_CASE("an MPS that cannot allocate is passed over with a notice, and is an error if it is named") {
+  configure_determinism("cpu", 1, 0, {});
+  std::string notices;
+  const Observer observer{.note = [&](std::string_view notice) { notices += notice; }};
+  at::MPSHooks::present = true;
+  CHECK(available_devices(observer).back().kind != Device::Kind::mps);
+  CHECK(notices.find("The device mps is not used: ") != std::string::npos);
+  CHECK(select_device("auto", {}).kind != Device::Kind::mps);
+  test::check_error(Status::run_failed, {"mps is not available"}, [] { select_device("mps", {}); });
+  at::MPSHooks::present = false;
+}
+#endif
+
+TEST_CASE("a GPU that cannot run exact numerics gives way to the CPU, unless it was named") {
+  const Device gpu{Device::Kind::cuda, 99};
+  std::string notices;
+  const Observer observer{.note = [&](std::string_view notice) { notices += notice; }};
+  CHECK(exact_device("auto", {Device::Kind::cpu}, observer).kind == Device::Kind::cpu);
+  CHECK(notices.empty());
+  CHECK(exact_device("auto", gpu, observer).kind == Device::Kind::cpu);
+  CHECK(notices.starts_with(exact_obstacle(gpu).value_or("none") + " So this run is on the CPU"));
+  test::check_error(Status::run_failed, {"Use --device cpu"}, [&] { exact_device("cuda:99", gpu, {}); });
 }
 
 TEST_CASE("mixed precision settings read back without throwing, and fail the proof") {
