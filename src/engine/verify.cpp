@@ -39,6 +39,7 @@ class Reviewer {
     VerifiedReport verified{.path = packed.path, .checks = audit.checks};
     if (!all_passed(verified.checks)) return verified;
     verified.notices = caveats_of(audit.report);
+    std::ranges::copy(notices_, std::back_inserter(verified.notices));
 
     const auto& [tokenizer, tokens] = reading_for(audit, verified.notices);
     if (tokenizer) verified.checks.push_back(check_tokenizer(audit, *tokenizer));
@@ -84,19 +85,23 @@ class Reviewer {
     return *readings_.earlier;
   }
 
-  /// Release 0.1 left out an adapter that lay beside a model's weights. So does this, for a report that did.
-  ModelSource open_as_reported(const std::string& id, SourceOptions options) const {
+  /// Release 0.1 left out an adapter that lay beside a model's weights. So does this, for a report of that
+  /// release.
+  ModelSource open_as_reported(const std::string& id, SourceOptions options) {
     options.leaves_adapter = true;
     ModelSource model = open_model(id, options, observer_);
     if (!model.left_adapter) return model;
     const auto has_it_bare = [&](const AuditedReport& packed) {
       const Report& report = packed.audit.report;
+      if (report.version != "0.1.0") return false;
       return id == options_.baseline ? report.baseline.weights_digest == model.weights_digest
                                      : is_subject_of(report, model);
     };
     if (std::ranges::any_of(reports_, has_it_bare)) {
-      observer_.note(
-          fmt::format("{} is taken without the adapter beside its weights, as in the report.", id));
+      notices_.push_back(
+          fmt::format("{} is taken without the adapter beside its weights, as release 0.1 took it. With the "
+                      "adapter it is another model.",
+                      id));
       return model;
     }
     options.leaves_adapter = false;
@@ -170,6 +175,7 @@ class Reviewer {
   std::vector<ModelSource> models_;
   std::optional<SavedTokenizer> tokenizer_;
   CorpusReadings readings_;
+  std::vector<std::string> notices_;  ///< For every report.
 };
 
 VerifyResult run(const VerifyOptions& options, const Observer& observer) {

@@ -9,6 +9,7 @@ import pytest
 import torch
 from make_seeded_model import SHAPES, write_model
 from safetensors.torch import load_file, save_file
+from support.forgery import altered
 from support.hub import REPO, Hub, forget_absent_files
 from support.models import Logits, load, losses_of, save_trace
 from support.program import SAMPLE, Evaluation
@@ -238,8 +239,13 @@ def test_an_adapter_beside_a_whole_model_is_applied_to_it(evaluate, verify, base
     assert np.abs(result.losses - losses_of(Logits(load(both)), result.tokens)).max() < 5e-5
     assert np.abs(result.losses - bare.losses).max() > 0.01
     verify(result.folder, "--replay=all", "--baseline", bases["tied"], "--subject", both)
+    replay = ["--replay=all", "--baseline", both, "--subject", both]
+    assert list(verify(bare.folder, *replay, status=1)["failures"]) == ["weights"]
     # Release 0.1 passed over the adapter, and gave such a report for the whole folder.
-    verify(bare.folder, "--replay=all", "--baseline", both, "--subject", both)
+    released = altered(
+        bare.folder, tmp_path / "old", lambda report, _: report["lockstep"].update(version="0.1.0")
+    )
+    assert "without the adapter" in str(verify(released, *replay)["reports"][0]["notices"])
 
 
 def ends(embedding, head):
