@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "exact/arithmetic/digit_attention.hpp"
 #include "exact/arithmetic/divergence.hpp"
 
 /// The kernels of exact mode. Nothing here needs LibTorch, or any library but the standard one.
@@ -38,8 +39,6 @@ struct Prologue {
   const float* times = nullptr;        ///< If set, a matrix of the same shape to multiply by.
   std::int64_t times_stride = 0;
 };
-
-enum class Operand { inputs, weights };
 
 /// Rows as digits and steps, in a layout that only the back end that packed them knows.
 struct Packed {
@@ -76,8 +75,35 @@ struct Attention {
   std::int64_t heads = 0;
   std::int64_t key_heads = 0;
   std::int64_t tokens = 0;
-  std::int64_t width = 0;  ///< Up to kMaxHeadWidth.
+  std::int64_t width = 0;  ///< Up to kMaxHeadWidth, or to kMaxDigitHeadWidth in a DigitAttention.
   float scale = 1;
+};
+
+/// Steps on the way into attention, in this order. Each gives the bits that it would give on its own.
+struct HeadSteps {
+  const float* norm_weight = nullptr;  ///< If set, that of an RMSNorm over each head.
+  float epsilon = 0;
+  /// A head's first `turning` values become x * cosines + y * sines, where y is x with its halves swapped.
+  /// Both tables are dense [tokens, turning].
+  std::int64_t turning = 0;
+  const float* cosines = nullptr;
+  const float* sines = nullptr;
+};
+
+/// Attention as version 2 has it.
+struct DigitAttention : Attention {
+  std::int64_t value_width = 0;     ///< Up to kMaxDigitHeadWidth.
+  std::int64_t window = INT32_MAX;  ///< A query sees at most this many keys, its own among them.
+  float cap = 0;                    ///< If above 0, a score s becomes cap * tanh(s / cap).
+  const float* sinks = nullptr;     ///< If set, one more score for each head, whose value is zero.
+  HeadSteps query_steps;
+  HeadSteps key_steps;
+
+  LOCKSTEP_INLINE std::int64_t blocks() const { return divide_up(tokens, kDigitBlock); }
+  /// The first block of keys in which a query sees one.
+  LOCKSTEP_INLINE std::int64_t first_block(std::int64_t query) const {
+    return query < window ? 0 : (query + 1 - window) / kDigitBlock;
+  }
 };
 
 inline constexpr int kMaxRank = 5;
@@ -131,6 +157,10 @@ class Backend {
 
   /// out is [batch, tokens, heads, width].
   virtual void attention(const Attention& attention, float* out) = 0;
+  /// How much scratch memory digit_attention() needs. It must be aligned to 64 bytes.
+  virtual std::size_t scratch_bytes(const DigitAttention& attention) const = 0;
+  /// out is [batch, tokens, heads, value_width].
+  virtual void digit_attention(const DigitAttention& attention, void* scratch, float* out) = 0;
   /// For two activations, as in attention that a trace spells out.
   virtual void matmul(const BatchedProduct& product, float* out) = 0;
 

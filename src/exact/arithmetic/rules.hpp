@@ -8,8 +8,8 @@
 /// The constants and the scalar steps of docs/arithmetic.md. To change a value here is to change the digests.
 namespace lockstep::exact {
 
-/// Recorded in reports. Digests are equal only between runs of one version.
-inline constexpr int kArithmeticVersion = 1;
+/// Versions count from 1. A report records its own, and digests are equal only between runs of one version.
+inline constexpr int kNewestArithmetic = 2;
 
 // Norms, softmax and means.
 
@@ -27,13 +27,25 @@ LOCKSTEP_INLINE float norm_factor(float squares, std::int64_t width, float epsil
 /// spreads an outlier, which would otherwise set the scale for its whole row, over 64 smaller values.
 inline constexpr int kRotation = 64;
 
-/// The widest row. The largest of the three digit sums still fits 32 bits.
-inline constexpr std::int64_t kMaxWidth = 32768;
+/// The widest row of version 1, and of version 2. The largest of the three digit sums still fits 32 bits.
+inline constexpr std::int64_t kMaxNarrowWidth = 32768;
+inline constexpr std::int64_t kMaxWidth = 65536;
 
 /// The integer that a row's largest magnitude becomes. Weights leave some range unused, so that processors
 /// can multiply the two leading digits as one 16-bit number and seldom have to carry out of 32 bits.
 inline constexpr float kInputRange = 127 << 16;
 inline constexpr float kWeightRange = 44 << 16;
+/// For inputs past kMaxNarrowWidth. An element then adds under 2^15 to a digit sum: (80 + 128 + 44) * 128.
+inline constexpr float kWideInputRange = 80 << 16;
+
+enum class Operand { inputs, weights };
+
+LOCKSTEP_INLINE float range_of(Operand operand, std::int64_t width) {
+  return operand == Operand::weights ? kWeightRange : width > kMaxNarrowWidth ? kWideInputRange : kInputRange;
+}
+
+inline constexpr float kSmallestRow = 0x1p-100F;
+inline constexpr std::uint32_t kInfinityBits = 0x7f800000U;
 
 struct RowScale {
   float factor;  ///< Takes a rotated value to its integer.
@@ -43,8 +55,8 @@ struct RowScale {
 /// `largest` is the maximum of magnitude_bits() over the rotated row. A row that holds a NaN or an infinity
 /// gets a step of NaN, and its integers do not matter.
 LOCKSTEP_INLINE RowScale row_scale(std::uint32_t largest, float range) {
-  if (largest >= 0x7f800000U) return {0.0F, NAN};
-  const float magnitude = fmaxf(from_bits(largest), 0x1p-100F);
+  if (largest >= kInfinityBits) return {0.0F, NAN};
+  const float magnitude = fmaxf(from_bits(largest), kSmallestRow);
   // The digit sum counts in units of 2^16, and the two rotations multiplied it by 64: 32 for each side.
   return {range / magnitude, magnitude / range * 32.0F};
 }
@@ -123,11 +135,11 @@ LOCKSTEP_INLINE float row_loss(const LogitGroup* groups, std::int64_t count, flo
   return loss_value(row.peak, row.total, target_logit);
 }
 
-// Attention.
+// Attention in version 1. digit_attention.hpp has version 2.
 
 /// Keys are taken in blocks of this many, with one running maximum for each block.
 inline constexpr int kKeyBlock = 64;
-/// The weight of key j goes to partial sum j mod this.
+/// The weight of key j goes to partial sum j mod this, in both versions.
 inline constexpr int kKeyLanes = 8;
 inline constexpr std::int64_t kMaxHeadWidth = 256;
 

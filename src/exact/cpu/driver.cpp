@@ -51,8 +51,12 @@ Broadcast merged(const Broadcast& given) {
 
 class Driver final : public Backend {
  public:
-  Driver(std::string name, const FloatKernels& floats, const ProductKernels& product, int threads)
-      : name_(std::move(name)), floats_(floats), product_(product), pool_(threads) {}
+  Driver(std::string name, const PathKernels& kernels, int threads)
+      : name_(std::move(name)),
+        floats_(kernels.floats),
+        product_(kernels.product),
+        heads_(kernels.heads),
+        pool_(threads) {}
 
   std::string name() const override { return name_; }
 
@@ -144,6 +148,35 @@ class Driver final : public Backend {
     });
   }
 
+  size_t scratch_bytes(const DigitAttention& a) const override {
+    return a.batch * a.key_heads * a.blocks() * heads_.block_bytes(a);
+  }
+
+  void digit_attention(const DigitAttention& a, void* packed, float* out) override {
+    const auto block_at = [&](int64_t i) { return static_cast<char*>(packed) + i * heads_.block_bytes(a); };
+    const Split keys = {a.tokens, kDigitBlock};
+    run(a.batch * a.key_heads * a.blocks(), keys.size * a.width, [&](int64_t i, float* scratch) {
+      const int64_t batch = i / a.blocks() / a.key_heads;
+      const int64_t head = i / a.blocks() % a.key_heads;
+      const Range tokens = keys[i % a.blocks()];
+      heads_.pack(head_rows(a.keys, batch, head, tokens, a.width, a.key_steps, scratch),
+                  head_rows(a.values, batch, head, tokens, a.value_width, {}, nullptr), block_at(i));
+    });
+
+    const Split queries = {a.tokens, heads_.query_block};
+    const int64_t pieces = queries.pieces();
+    run(a.batch * a.heads * pieces, heads_.scratch + queries.size * a.width, [&](int64_t i, float* scratch) {
+      const int64_t batch = i / pieces / a.heads;
+      const int64_t head = i / pieces % a.heads;
+      const Range tokens = queries[pieces - 1 - i % pieces];
+      const Rows rows =
+          head_rows(a.queries, batch, head, tokens, a.width, a.query_steps, scratch + heads_.scratch);
+      heads_.attend(a, {rows, head, tokens.first},
+                    block_at(i / pieces / (a.heads / a.key_heads) * a.blocks()), scratch,
+                    out + ((batch * a.tokens + tokens.first) * a.heads + head) * a.value_width);
+    });
+  }
+
   void matmul(const BatchedProduct& p, float* out) override {
     each_row(p.batch * p.rows, divide_up(p.inner * p.columns, kMaxLanes), [&](int64_t i) {
       floats_.matmul(p.a + i * p.inner, p.b + i / p.rows * p.inner * p.columns, p.inner, p.columns,
@@ -208,6 +241,18 @@ class Driver final : public Backend {
     return operand == Operand::inputs ? product_.inputs : product_.weights;
   }
 
+  /// Some tokens of one head. If they have steps to take, the results are in `scratch`.
+  Rows head_rows(const Heads& heads, int64_t batch, int64_t head, Range tokens, int64_t width,
+                 const HeadSteps& steps, float* scratch) const {
+    const int64_t count = tokens.last - tokens.first;
+    if (steps.norm_weight == nullptr && steps.turning == 0)
+      return {heads.at(batch, head, tokens.first), count, width, heads.token_stride};
+    for (int64_t token = tokens.first; token < tokens.last; ++token)
+      floats_.step_head(heads.at(batch, head, token), width, steps, token,
+                        scratch + (token - tokens.first) * width);
+    return {scratch, count, width, width};
+  }
+
   /// How many rows of weights to multiply at a time: whole panels, and a divisor of kLogitGroup.
   int64_t cached_weights(const Product& product) const {
     int64_t count = kLogitGroup;
@@ -249,6 +294,7 @@ class Driver final : public Backend {
   std::string name_;
   const FloatKernels& floats_;
   const ProductKernels& product_;
+  const HeadKernels& heads_;
   std::vector<Line> scratch_;
   std::vector<LogitGroup> groups_;
   Pool pool_;
@@ -256,9 +302,8 @@ class Driver final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_driver(std::string name, const FloatKernels& floats,
-                                     const ProductKernels& product, int threads) {
-  return std::make_unique<Driver>(std::move(name), floats, product, threads);
+std::unique_ptr<Backend> make_driver(std::string name, const PathKernels& kernels, int threads) {
+  return std::make_unique<Driver>(std::move(name), kernels, threads);
 }
 
 }  // namespace lockstep::exact::cpu

@@ -45,6 +45,8 @@ struct FloatKernels {
   int64_t query_block;
   void (*attend)(const Attention& attention, int64_t batch, int64_t head, int64_t first_query, float* scratch,
                  float* out);
+  /// One head of one token, after its steps.
+  void (*step_head)(const float* head, int64_t width, const HeadSteps& steps, int64_t token, float* out);
   /// One row of a product with the dense matrix `b`.
   void (*matmul)(const float* a, const float* b, int64_t inner, int64_t columns, float* out);
 
@@ -77,12 +79,40 @@ struct ProductKernels {
   void (*multiply)(const Product& product, const Patch& patch);
 };
 
+/// Queries of one head, from the token `first` on.
+struct QueryRows {
+  Rows rows;
+  int64_t head = 0;
+  int64_t first = 0;
+};
+
+/// Attention in version 2. Queries and keys come to it after their steps.
+struct HeadKernels {
+  /// attend() takes up to this many queries, from a multiple of it on.
+  int64_t query_block;
+  /// The floats of scratch memory that attend() needs, a multiple of kMaxLanes.
+  int64_t scratch;
+  /// A multiple of 64.
+  int64_t (*block_bytes)(const DigitAttention& attention);
+  /// Fills one block from up to kDigitBlock keys and their values.
+  void (*pack)(const Rows& keys, const Rows& values, char* block);
+  /// `blocks` are all of the queries' key head, and `out` is the first query's result.
+  void (*attend)(const DigitAttention& attention, const QueryRows& queries, const char* blocks,
+                 float* scratch, float* out);
+};
+
 // Each exists only on its own architecture.
 extern const FloatKernels kAvx512Floats, kAvx2Floats, kNeonFloats;
 extern const ProductKernels kAmxProduct, kAvx512VnniProduct, kAvxVnniProduct, kAvx2Product, kNeonProduct;
+extern const HeadKernels kAmxHeads, kAvx512VnniHeads, kAvxVnniHeads, kAvx2Heads, kNeonHeads;
+
+struct PathKernels {
+  const FloatKernels& floats;
+  const ProductKernels& product;
+  const HeadKernels& heads;
+};
 
 /// The back end that shares these kernels' work out among threads.
-std::unique_ptr<Backend> make_driver(std::string name, const FloatKernels& floats,
-                                     const ProductKernels& product, int threads);
+std::unique_ptr<Backend> make_driver(std::string name, const PathKernels& kernels, int threads);
 
 }  // namespace lockstep::exact::cpu

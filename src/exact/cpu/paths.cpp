@@ -20,8 +20,7 @@ namespace {
 struct Path {
   const char* name;
   bool (*usable)();
-  const cpu::FloatKernels* floats;
-  const cpu::ProductKernels* product;
+  cpu::PathKernels kernels;
 };
 
 #if defined(__x86_64__)
@@ -60,10 +59,11 @@ bool has_amx() {
 }
 
 std::vector<Path> built_paths() {
-  return {{"amx", has_amx, &cpu::kAvx512Floats, &cpu::kAmxProduct},
-          {"avx512vnni", has_avx512_vnni, &cpu::kAvx512Floats, &cpu::kAvx512VnniProduct},
-          {"avxvnni", has_avx_vnni, &cpu::kAvx2Floats, &cpu::kAvxVnniProduct},
-          {"avx2", has_avx2, &cpu::kAvx2Floats, &cpu::kAvx2Product}};
+  return {
+      {"amx", has_amx, {cpu::kAvx512Floats, cpu::kAmxProduct, cpu::kAmxHeads}},
+      {"avx512vnni", has_avx512_vnni, {cpu::kAvx512Floats, cpu::kAvx512VnniProduct, cpu::kAvx512VnniHeads}},
+      {"avxvnni", has_avx_vnni, {cpu::kAvx2Floats, cpu::kAvxVnniProduct, cpu::kAvxVnniHeads}},
+      {"avx2", has_avx2, {cpu::kAvx2Floats, cpu::kAvx2Product, cpu::kAvx2Heads}}};
 }
 
 #elif defined(__aarch64__)
@@ -80,7 +80,9 @@ bool has_dot_product() {
 #endif
 }
 
-std::vector<Path> built_paths() { return {{"neon", has_dot_product, &cpu::kNeonFloats, &cpu::kNeonProduct}}; }
+std::vector<Path> built_paths() {
+  return {{"neon", has_dot_product, {cpu::kNeonFloats, cpu::kNeonProduct, cpu::kNeonHeads}}};
+}
 
 #else
 
@@ -103,7 +105,7 @@ std::unique_ptr<Backend> cpu_backend(const std::string& path, int threads) {
   if (path == "portable") return reference_backend();
   for (const Path& built : built_paths()) {
     if (path == built.name && built.usable()) {
-      return cpu::make_driver(path, *built.floats, *built.product, threads);
+      return cpu::make_driver(path, built.kernels, threads);
     }
   }
   std::string choices;

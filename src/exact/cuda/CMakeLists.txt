@@ -14,15 +14,17 @@ if(NOT LOCKSTEP_CUDA OR NOT CMAKE_CUDA_COMPILER OR CMAKE_CUDA_COMPILER_VERSION V
   return()
 endif()
 
-set(for_any_gpu attention.cu backend.cu divergence.cu elementwise.cu loss.cu pack.cu product_mma.cu rows.cu)
-lockstep_library(exact_cuda SOURCES ${for_any_gpu} product_wgmma.cu)
+set(for_any_gpu attend_mma.cu attention.cu backend.cu divergence.cu elementwise.cu loss.cu pack.cu pack_heads.cu
+                product_mma.cu rows.cu)
+set(for_hopper attend_wgmma.cu product_wgmma.cu)
+lockstep_library(exact_cuda SOURCES ${for_any_gpu} ${for_hopper})
 # CMake before 3.25.2 does not know that nvcc has C++20.
 set_target_properties(lockstep_exact_cuda PROPERTIES CUDA_STANDARD 17)
 target_compile_options(lockstep_exact_cuda PRIVATE --fmad=false -Xcompiler=-ffp-contract=off)
 # Later GPUs compile the PTX when they first run it. Every file has some, since a driver may load them all.
 set_source_files_properties(${for_any_gpu} PROPERTIES
   COMPILE_OPTIONS "-gencode=arch=compute_80,code=[sm_80,compute_80];-gencode=arch=compute_90,code=sm_90")
-set_source_files_properties(product_wgmma.cu PROPERTIES
+set_source_files_properties(${for_hopper} PROPERTIES
   COMPILE_OPTIONS "-gencode=arch=compute_80,code=[sm_80,compute_80];-gencode=arch=compute_90a,code=sm_90a")
 
 # The runtime is linked statically and kept private, so that it need not be the version that LibTorch brings.

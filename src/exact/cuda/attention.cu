@@ -14,12 +14,16 @@ constexpr int kTeams = 16;
 constexpr int kThreads = kTeams * kKeyLanes;
 constexpr int kThreadKeys = kKeyBlock / kKeyLanes;
 
-/// The padding of each row spreads a warp's reads over the banks.
-template <int Width, int Bands>
+/// The padding of each row spreads a warp's reads over the banks. Without `Overlap`, the values take the
+/// place of the keys, and no copy runs behind the sums.
+template <int Width, int Bands, bool Overlap>
 struct Shared {
+  using Values = float[kKeyBlock][Width];
+  __device__ __forceinline__ Values& values() { return *reinterpret_cast<Values*>(&blocks[Overlap ? 1 : 0]); }
+  __device__ __forceinline__ auto& keys() { return blocks[0]; }
+
   float queries[kTeams * Bands][Width + 4];
-  float keys[kKeyBlock][Width + 4];
-  float values[kKeyBlock][Width];
+  float blocks[Overlap ? 2 : 1][kKeyBlock][Width + 4];
   float weights[kTeams * Bands][kKeyBlock + 8];
 };
 
@@ -52,10 +56,10 @@ __device__ __forceinline__ void fetch(float (&to)[Count][Stride], const float* h
 
 /// One thread's part of the running state. In its methods, `Lead` is how far the first query lies past the
 /// block's first key; at kKeyBlock or more, every query sees every key.
-template <int Width, int Bands>
+template <int Width, int Bands, bool Overlap>
 class Queries {
  public:
-  __device__ __forceinline__ explicit Queries(Shared<Width, Bands>& shared) : shared_(shared) {
+  __device__ __forceinline__ explicit Queries(Shared<Width, Bands, Overlap>& shared) : shared_(shared) {
     for (float& peak : peak_) peak = -FLT_MAX;
   }
 
@@ -67,7 +71,7 @@ class Queries {
     for (int d = 0; d < Width; d += 4) {
       Quad keys[kThreadKeys];
 #pragma unroll
-      for (int c = 0; c < kThreadKeys; ++c) keys[c] = read_quad(&shared_.keys[c * kKeyLanes + lane_][d]);
+      for (int c = 0; c < kThreadKeys; ++c) keys[c] = read_quad(&shared_.keys()[c * kKeyLanes + lane_][d]);
 #pragma unroll
       for (int r = 0; r < Bands; ++r) {
         const Quad query = read_quad(&shared_.queries[r * kTeams + team_][d]);
@@ -119,7 +123,7 @@ class Queries {
         Quad values[4][kQuads];
 #pragma unroll
         for (int n = 0; n < 4 * kQuads; ++n)
-          values[n / kQuads][n % kQuads] = read_quad(&shared_.values[j + n / kQuads][column(n % kQuads)]);
+          values[n / kQuads][n % kQuads] = read_quad(&shared_.values()[j + n / kQuads][column(n % kQuads)]);
 #pragma unroll
         for (int r = 0; r < Bands; ++r) {
           if (!any_sees(Lead, r, start)) continue;
@@ -169,7 +173,7 @@ class Queries {
   }
   __device__ __forceinline__ int column(int quad) const { return (quad * kKeyLanes + lane_) * 4; }
 
-  Shared<Width, Bands>& shared_;
+  Shared<Width, Bands, Overlap>& shared_;
   const int team_ = threadIdx.x / kKeyLanes;
   const int lane_ = threadIdx.x % kKeyLanes;
   float peak_[Bands];
@@ -187,11 +191,22 @@ __device__ __forceinline__ void with_lead(int lead, Body body) {
   }
 }
 
-template <int Width, int Bands>
+/// Starts a copy before the work, or else once all threads have done with what it overwrites.
+template <bool Overlap, typename Copy, typename Work>
+__device__ __forceinline__ void copy_and_work(Copy copy, Work work) {
+  if constexpr (Overlap) copy();
+  work();
+  if constexpr (!Overlap) {
+    __syncthreads();
+    copy();
+  }
+}
+
+template <int Width, int Bands, bool Overlap>
 __global__ void __launch_bounds__(kThreads) attention_kernel(Attention a, float* out) {
   constexpr int rows = kTeams * Bands;
   extern __shared__ __align__(16) char memory[];
-  auto& shared = *reinterpret_cast<Shared<Width, Bands>*>(memory);
+  auto& shared = *reinterpret_cast<Shared<Width, Bands, Overlap>*>(memory);
   const int tiles = static_cast<int>(divide_up(a.tokens, rows));
   const int heads = static_cast<int>(a.heads);
   const int first = (tiles - 1 - blockIdx.x % tiles) * rows;  // The longest go first.
@@ -203,33 +218,45 @@ __global__ void __launch_bounds__(kThreads) attention_kernel(Attention a, float*
   const int end = min(first + rows, static_cast<int>(a.tokens));
 
   fetch<Width>(shared.queries, a.queries.at(batch, head, 0), a.queries.token_stride, first, a);
-  fetch<Width>(shared.keys, keys, a.keys.token_stride, 0, a);
-  Queries<Width, Bands> queries(shared);
+  fetch<Width>(shared.keys(), keys, a.keys.token_stride, 0, a);
+  Queries<Width, Bands, Overlap> queries(shared);
   for (int key = 0; key < end; key += kKeyBlock) {
+    const auto weigh = [&] {
+      with_lead<rows>(first - key,
+                      [&](auto lead) { queries.template weigh<decltype(lead)::value>(a.scale); });
+    };
+    const auto mix = [&] {
+      with_lead<rows>(first - key, [&](auto lead) { queries.template mix<decltype(lead)::value>(); });
+    };
     // The values arrive while the keys are scored, and the next keys while the values are mixed.
     finish_copies();
-    fetch<Width>(shared.values, values, a.values.token_stride, key, a);
-    with_lead<rows>(first - key, [&](auto lead) { queries.template weigh<decltype(lead)::value>(a.scale); });
+    copy_and_work<Overlap>([&] { fetch<Width>(shared.values(), values, a.values.token_stride, key, a); },
+                           weigh);
     finish_copies();
-    if (key + kKeyBlock < end) fetch<Width>(shared.keys, keys, a.keys.token_stride, key + kKeyBlock, a);
-    with_lead<rows>(first - key, [&](auto lead) { queries.template mix<decltype(lead)::value>(); });
+    copy_and_work<Overlap>(
+        [&] {
+          if (key + kKeyBlock < end)
+            fetch<Width>(shared.keys(), keys, a.keys.token_stride, key + kKeyBlock, a);
+        },
+        mix);
   }
   queries.store(out + ((batch * a.tokens + first) * heads + head) * a.width, heads * a.width, end - first,
                 a.width);
 }
 
-template <int Width, int Bands>
+template <int Width, int Bands, bool Overlap, size_t Limit = kSharedOnAnyGpu>
 void run(const Attention& a, float* out) {
-  launch(attention_kernel<Width, Bands>, a.batch * a.heads * divide_up(a.tokens, kTeams * Bands), kThreads,
-         sizeof(Shared<Width, Bands>), a, out);
+  launch<sizeof(Shared<Width, Bands, Overlap>), Limit>(
+      attention_kernel<Width, Bands, Overlap>, a.batch * a.heads * divide_up(a.tokens, kTeams * Bands),
+      kThreads, a, out);
 }
 
 }  // namespace
 
-void attention(const Attention& a, bool compact, float* out) {
-  if (a.width <= 64) return compact ? run<64, 4>(a, out) : run<64, 8>(a, out);
-  if (a.width <= 128) return run<128, 2>(a, out);
-  run<kMaxHeadWidth, 1>(a, out);
+void attention(const Attention& a, bool on_hopper, float* out) {
+  if (a.width <= 64) return on_hopper ? run<64, 8, true, kSharedOnHopper>(a, out) : run<64, 4, true>(a, out);
+  if (a.width <= 128) return run<128, 2, true>(a, out);
+  on_hopper ? run<kMaxHeadWidth, 1, true, kSharedOnHopper>(a, out) : run<kMaxHeadWidth, 1, false>(a, out);
 }
 
 }  // namespace lockstep::exact::cuda

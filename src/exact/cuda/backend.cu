@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "exact/cuda/packed_heads.cuh"
 #include "exact/cuda/product.cuh"
 #include "lockstep/error.hpp"
 
@@ -72,8 +73,23 @@ class CudaBackend final : public Backend {
   }
 
   void attention(const Attention& attention, float* out) override {
-    run(cuda::attention, attention, !hopper_, out);
+    run(cuda::attention, attention, hopper_, out);
   }
+
+  size_t scratch_bytes(const DigitAttention& attention) const override {
+    return PackedHeads(attention, nullptr).bytes();
+  }
+
+  void digit_attention(const DigitAttention& attention, void* scratch, float* out) override {
+    const PackedHeads packed(attention, scratch);
+    run(pack_heads, attention, packed);
+    if (hopper_ && std::max(attention.width, attention.value_width) <= kWidestOnHopper) {
+      attend_wgmma(attention, packed, multiprocessors_, out);
+    } else {
+      attend_mma(attention, packed, out);
+    }
+  }
+
   void matmul(const BatchedProduct& product, float* out) override { run(cuda::matmul, product, out); }
   void normalise(const Rows& rows, const Norm& norm, float* out) override {
     run(cuda::normalise, rows, norm, out);

@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 }  // namespace
 
 void compare(const Rows& baseline, const Rows& subject, LogitGroup* scratch, Divergence* out) {
-  launch(compare_kernel, baseline.count, {32, kBlockWarps}, 0, baseline, subject, scratch, out);
+  launch(compare_kernel, baseline.count, {32, kBlockWarps}, baseline, subject, scratch, out);
 }
 
 }  // namespace lockstep::exact::cuda

@@ -70,19 +70,19 @@ __global__ void matmul_kernel(BatchedProduct p, int64_t quads, float* out) {
 }  // namespace
 
 void map(Unary function, const float* in, int64_t count, float* out) {
-  launch(map_kernel, divide_up(count, 4 * kThreads), kThreads, 0, function, in, count, out);
+  launch(map_kernel, divide_up(count, 4 * kThreads), kThreads, function, in, count, out);
 }
 
 void combine(Binary function, const Broadcast& operands, float* out) {
   int64_t quads = divide_up(operands.shape[kMaxRank - 1], 4);
   for (int axis = 0; axis < kMaxRank - 1; ++axis) quads *= operands.shape[axis];
   check(quads <= UINT32_MAX ? cudaSuccess : cudaErrorMemoryAllocation);
-  launch(combine_kernel, divide_up(quads, kThreads), kThreads, 0, function, operands, quads, out);
+  launch(combine_kernel, divide_up(quads, kThreads), kThreads, function, operands, quads, out);
 }
 
 void matmul(const BatchedProduct& product, float* out) {
   const int64_t quads = product.batch * product.rows * divide_up(product.columns, 4);
-  launch(matmul_kernel, divide_up(quads, kThreads), kThreads, 0, product, quads, out);
+  launch(matmul_kernel, divide_up(quads, kThreads), kThreads, product, quads, out);
 }
 
 }  // namespace lockstep::exact::cuda

@@ -2,7 +2,7 @@
 
 #include "exact/cuda/async_copy.cuh"
 
-/// The instructions of sm_90a that the product kernel uses.
+/// The instructions of sm_90a that the wgmma kernels use.
 namespace lockstep::exact::cuda {
 
 /// A barrier in shared memory. It moves to its next phase when all arrivals and all expected bytes are in.
@@ -57,21 +57,53 @@ __device__ __forceinline__ std::uint64_t matrix_descriptor(uint32_t address) {
   "+r"(d[i]), "+r"(d[i + 1]), "+r"(d[i + 2]), "+r"(d[i + 3]), "+r"(d[i + 4]), "+r"(d[i + 5]), \
       "+r"(d[i + 6]), "+r"(d[i + 7])
 
-/// Starts a warpgroup's a [64, 32] times the transpose of b [128, 32], which is added to d.
-__device__ __forceinline__ void start_product(int (&d)[64], std::uint64_t a, std::uint64_t b) {
-  asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n128k32.s32.s8.s8 {"
-      "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
-      "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "
-      "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
+#define LOCKSTEP_32(d, i) LOCKSTEP_8(d, i), LOCKSTEP_8(d, i + 8), LOCKSTEP_8(d, i + 16), LOCKSTEP_8(d, i + 24)
+#define LOCKSTEP_FIRST_32                                                  \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define LOCKSTEP_FIRST_64                                                                \
+  LOCKSTEP_FIRST_32                                                                      \
+      ", "                                                                               \
+      "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
       "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-      "}, %64, %65, 1;"
-      : LOCKSTEP_8(d, 0), LOCKSTEP_8(d, 8), LOCKSTEP_8(d, 16), LOCKSTEP_8(d, 24), LOCKSTEP_8(d, 32),
-        LOCKSTEP_8(d, 40), LOCKSTEP_8(d, 48), LOCKSTEP_8(d, 56)
-      : "l"(a), "l"(b));
+
+/// Starts a warpgroup's a [64, 32] times the transpose of b [128, 32], which is added to d or else replaces
+/// it.
+__device__ __forceinline__ void start_product(int (&d)[64], std::uint64_t a, std::uint64_t b,
+                                              bool adds = true) {
+  asm volatile(
+      "{ .reg .pred adds; setp.ne.b32 adds, %66, 0;\n"
+      "wgmma.mma_async.sync.aligned.m64n128k32.s32.s8.s8 {" LOCKSTEP_FIRST_64 "}, %64, %65, adds; }"
+      : LOCKSTEP_32(d, 0), LOCKSTEP_32(d, 32)
+      : "l"(a), "l"(b), "r"(int{adds}));
+}
+
+/// The same with a in registers, which must keep their values until the product has finished.
+__device__ __forceinline__ void start_product(int (&d)[64], const uint32_t (&a)[4], std::uint64_t b,
+                                              bool adds) {
+  asm volatile(
+      "{ .reg .pred adds; setp.ne.b32 adds, %69, 0;\n"
+      "wgmma.mma_async.sync.aligned.m64n128k32.s32.s8.s8 {" LOCKSTEP_FIRST_64
+      "}, {%64, %65, %66, %67}, %68, adds; }"
+      : LOCKSTEP_32(d, 0), LOCKSTEP_32(d, 32)
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{adds}));
+}
+
+/// And with b [64, 32].
+__device__ __forceinline__ void start_product(int (&d)[32], const uint32_t (&a)[4], std::uint64_t b,
+                                              bool adds) {
+  asm volatile(
+      "{ .reg .pred adds; setp.ne.b32 adds, %37, 0;\n"
+      "wgmma.mma_async.sync.aligned.m64n64k32.s32.s8.s8 {" LOCKSTEP_FIRST_32
+      "}, {%32, %33, %34, %35}, %36, adds; }"
+      : LOCKSTEP_32(d, 0)
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{adds}));
 }
 
 #undef LOCKSTEP_8
+#undef LOCKSTEP_32
+#undef LOCKSTEP_FIRST_32
+#undef LOCKSTEP_FIRST_64
 
 /// These two bracket a group of products.
 __device__ __forceinline__ void open_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -85,10 +117,11 @@ __device__ __forceinline__ void await_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
-/// Keeps the compiler from reading results before the wait that precedes this.
-__device__ __forceinline__ void settle(int (&d)[64]) {
+/// Keeps the compiler from moving the making or the use of these values past this point, such as a wait.
+template <typename Word, int Count>
+__device__ __forceinline__ void settle(Word (&d)[Count]) {
 #pragma unroll
-  for (int& value : d) asm volatile("" : "+r"(value)::"memory");
+  for (Word& value : d) asm volatile("" : "+r"(value)::"memory");
 }
 
 }  // namespace lockstep::exact::cuda

@@ -15,13 +15,18 @@ using std::uint32_t;
 /// Throws unless `status` is success.
 void check(cudaError_t status);
 
-/// Launches a kernel, with as much dynamic shared memory as it asks for.
-template <typename... Parameters, typename... Arguments>
-void launch(void (*kernel)(Parameters...), int64_t blocks, dim3 threads, int shared_bytes,
-            Arguments... arguments) {
-  if (shared_bytes > 0)
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
-  kernel<<<static_cast<unsigned>(blocks), threads, shared_bytes>>>(arguments...);
+/// The shared memory that a block can have on every GPU that we run on, and on Hopper.
+inline constexpr size_t kSharedOnAnyGpu = 99 << 10;
+inline constexpr size_t kSharedOnHopper = 227 << 10;
+
+/// Launches a kernel with `Bytes` of dynamic shared memory, in place of any static. Only a kernel that Hopper
+/// alone runs may raise the `Limit`, so one that is too large for another GPU does not compile.
+template <size_t Bytes = 0, size_t Limit = kSharedOnAnyGpu, typename... Parameters, typename... Arguments>
+void launch(void (*kernel)(Parameters...), int64_t blocks, dim3 threads, Arguments... arguments) {
+  static_assert(Bytes <= Limit);
+  if constexpr (Bytes > 0)
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, Bytes));
+  kernel<<<static_cast<unsigned>(blocks), threads, Bytes>>>(arguments...);
   check(cudaGetLastError());
 }
 
@@ -44,8 +49,8 @@ void finish_losses(const LogitSummary& summary, int64_t rows, int64_t groups, fl
 /// `scratch` has room for each group of each row of the wider side.
 void compare(const Rows& baseline, const Rows& subject, LogitGroup* scratch, Divergence* out);
 
-/// `compact` takes smaller tiles, which fit the 99 KB of shared memory that some GPUs have.
-void attention(const Attention& attention, bool compact, float* out);
+/// Version 1. Hopper takes larger tiles.
+void attention(const Attention& attention, bool on_hopper, float* out);
 
 void matmul(const BatchedProduct& product, float* out);
 void map(Unary function, const float* in, int64_t count, float* out);

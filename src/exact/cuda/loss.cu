@@ -46,11 +46,11 @@ __global__ void finish_kernel(LogitSummary summary, int64_t rows, int64_t groups
 }  // namespace
 
 void summarise_logits(const Rows& logits, const int64_t* targets, const LogitSummary& summary) {
-  launch(summarise_kernel, logits.count, {32, kWarps}, 0, logits, targets, summary);
+  launch(summarise_kernel, logits.count, {32, kWarps}, logits, targets, summary);
 }
 
 void finish_losses(const LogitSummary& summary, int64_t rows, int64_t groups, float* out) {
-  launch(finish_kernel, divide_up(rows, 32), {32, kWarps}, 0, summary, rows, groups, out);
+  launch(finish_kernel, divide_up(rows, 32), {32, kWarps}, summary, rows, groups, out);
 }
 
 }  // namespace lockstep::exact::cuda

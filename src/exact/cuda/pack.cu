@@ -1,17 +1,17 @@
 // Rows to digits, in one pass over memory. Each warp keeps up to 1,024 values of a row in registers, from
-// the prologue until the row's scale is known.
+// the prologue until the row's scale is known. Of the widest rows it keeps twice as many, some of which
+// spill.
 
 #include <algorithm>
 
+#include "exact/cuda/digits.cuh"
 #include "exact/cuda/tiles.cuh"
-#include "exact/cuda/warp.cuh"
 
 namespace lockstep::exact::cuda {
 namespace {
 
-constexpr int kQuads = 8;
-constexpr int kWarpSpan = kQuads * kSumLanes;
-static_assert(kMaxWidth <= 32 * kWarpSpan);
+constexpr int kNarrowQuads = kMaxNarrowWidth / 32 / kSumLanes;
+constexpr int kWideQuads = kMaxWidth / 32 / kSumLanes;
 
 /// The Hadamard transform of the 64 values that 16 adjacent lanes hold.
 __device__ __forceinline__ void rotate(Quad& quad) {
@@ -23,42 +23,31 @@ __device__ __forceinline__ void rotate(Quad& quad) {
   }
 }
 
-/// Writes four adjacent digits to each plane.
-__device__ __forceinline__ void store_digits(const Quad& quad, float factor, char* to) {
-  uint32_t bytes[4];
-  for (int i = 0; i < 4; ++i) bytes[i] = digit_bytes(quad.at[i], factor);
-  for (int place = 0; place < 3; ++place) {
-    const uint32_t pick = 0x62 - 0x11 * place;
-    *reinterpret_cast<uint32_t*>(to + place * kPlaneBytes) =
-        __byte_perm(__byte_perm(bytes[0], bytes[1], pick), __byte_perm(bytes[2], bytes[3], pick), 0x5410);
-  }
-}
-
 /// A block is 32 lanes by the warps of a row by its rows.
-template <Unary Activation>
+template <Unary Activation, int Quads>
 __global__ void __launch_bounds__(1024) pack_kernel(Rows rows, Prologue prologue, float range, Tiles out) {
   __shared__ uint32_t warp_largest[32];
   const int i = blockIdx.x * blockDim.z + threadIdx.z;
-  const int warp_first = threadIdx.y * kWarpSpan;
+  const int warp_first = threadIdx.y * Quads * kSumLanes;
   const int first = warp_first + threadIdx.x * 4;
   // A row past the end is packed as an empty one.
   const int width = i < rows.count ? static_cast<int>(rows.width) : 0;
   const float* row = rows.data + i * rows.stride;
 
-  Quad quads[kQuads];
+  Quad quads[Quads];
 #pragma unroll
-  for (int q = 0; q < kQuads; ++q) quads[q] = load_quad(row, first + q * kSumLanes, width);
+  for (int q = 0; q < Quads; ++q) quads[q] = load_quad(row, first + q * kSumLanes, width);
   if (prologue.norm.kind != Norm::Kind::none) {
     const RowNorm norm(row, width, prologue.norm);
 #pragma unroll
-    for (int q = 0; q < kQuads; ++q) {
+    for (int q = 0; q < Quads; ++q) {
       if (warp_first + q * kSumLanes < width) norm.apply(quads[q], first + q * kSumLanes);
     }
   }
 
   uint32_t largest = 0;
 #pragma unroll
-  for (int q = 0; q < kQuads; ++q) {
+  for (int q = 0; q < Quads; ++q) {
     if (warp_first + q * kSumLanes >= width) break;
     const int k = first + q * kSumLanes;
     const Quad times = prologue.times != nullptr
@@ -83,24 +72,31 @@ __global__ void __launch_bounds__(1024) pack_kernel(Rows rows, Prologue prologue
   if (first == 0) out.steps[i] = scale.step;
   char* to = out.tile(i / kTileRows, first / kTileDepth) + plane_offset(i % kTileRows, first % kTileDepth);
 #pragma unroll
-  for (int q = 0; q < kQuads; ++q) {
+  for (int q = 0; q < Quads; ++q) {
     if (first + q * kSumLanes < out.depth * kTileDepth) {
-      store_digits(quads[q], scale.factor, to + q * (kSumLanes / kTileDepth) * kTileBytes);
+      store_digits(quads[q], scale.factor, to + q * (kSumLanes / kTileDepth) * kTileBytes, kPlaneBytes);
     }
   }
+}
+
+template <int Quads>
+void run(const Rows& rows, const Prologue& prologue, float range, const Tiles& out) {
+  static_assert(static_cast<int>(kLastActivation) == 4);
+  constexpr decltype(&pack_kernel<Unary::identity, Quads>) kernels[] = {
+      pack_kernel<Unary{0}, Quads>, pack_kernel<Unary{1}, Quads>, pack_kernel<Unary{2}, Quads>,
+      pack_kernel<Unary{3}, Quads>, pack_kernel<Unary{4}, Quads>};
+  const auto warps = static_cast<unsigned>(divide_up(rows.width, Quads * kSumLanes));
+  const unsigned block_rows = std::max(4 / warps, 1U);
+  launch(kernels[static_cast<int>(prologue.activation)], round_up(rows.count, kTileRows) / block_rows,
+         {32, warps, block_rows}, rows, prologue, range, out);
 }
 
 }  // namespace
 
 void pack(Operand operand, const Rows& rows, const Prologue& prologue, const Packed& whole, int64_t first) {
-  static_assert(static_cast<int>(kLastActivation) == 4 && kLogitGroup % kTileRows == 0);
-  constexpr decltype(&pack_kernel<Unary::identity>) kernels[] = {pack_kernel<Unary{0}>, pack_kernel<Unary{1}>,
-                                                                 pack_kernel<Unary{2}>, pack_kernel<Unary{3}>,
-                                                                 pack_kernel<Unary{4}>};
-  const auto warps = static_cast<unsigned>(divide_up(rows.width, kWarpSpan));
-  const unsigned block_rows = std::max(4 / warps, 1U);
-  launch(kernels[static_cast<int>(prologue.activation)], round_up(rows.count, kTileRows) / block_rows,
-         {32, warps, block_rows}, 0, rows, prologue, operand == Operand::inputs ? kInputRange : kWeightRange,
+  static_assert(kLogitGroup % kTileRows == 0);
+  const auto packer = rows.width <= kMaxNarrowWidth ? run<kNarrowQuads> : run<kWideQuads>;
+  packer(rows, prologue, range_of(operand, rows.width),
          Tiles(whole).slice(static_cast<int>(first), static_cast<int>(rows.count)));
 }
 

@@ -125,8 +125,8 @@ bool has_wgmma() {
 
 template <typename Epilogue>
 void product_wgmma(const Factors& factors, const Epilogue& epilogue, int multiprocessors) {
-  launch(product_kernel<Epilogue>, min(factors.tiles(), multiprocessors), kThreads, sizeof(Ring), factors,
-         epilogue);
+  launch<sizeof(Ring), kSharedOnHopper>(product_kernel<Epilogue>, min(factors.tiles(), multiprocessors),
+                                        kThreads, factors, epilogue);
 }
 
 template void product_wgmma(const Factors&, const StoreOutputs&, int);

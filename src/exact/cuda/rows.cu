@@ -15,7 +15,7 @@ __global__ void row_kernel(Rows rows, Body body) {
 
 template <typename Body>
 void each_row(const Rows& rows, Body body) {
-  launch(row_kernel<Body>, divide_up(rows.count, kWarps), {32, kWarps}, 0, rows, body);
+  launch(row_kernel<Body>, divide_up(rows.count, kWarps), {32, kWarps}, rows, body);
 }
 
 struct Normalise {

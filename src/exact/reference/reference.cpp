@@ -5,38 +5,18 @@
 #include <array>
 #include <span>
 
-#include "exact/backend.hpp"
 #include "exact/float_mode.hpp"
+#include "exact/reference/attention.hpp"
+#include "exact/reference/rows.hpp"
 
 namespace lockstep::exact {
+namespace reference {
 namespace {
 
-using Row = std::vector<float>;
 using std::int64_t;
 
 Row row_of(const Rows& rows, int64_t i) {
   return {rows.data + i * rows.stride, rows.data + i * rows.stride + rows.width};
-}
-
-float row_sum(const Row& row) {
-  std::array<float, kSumLanes> partial{};
-  for (size_t i = 0; i < row.size(); ++i) partial[i % kSumLanes] += row[i];
-  return fold<kSumLanes>(partial.data());
-}
-
-void normalise_row(Row& row, const Norm& norm) {
-  if (norm.kind == Norm::Kind::none) return;
-  const float mean = norm.kind == Norm::Kind::layer ? row_sum(row) / static_cast<float>(row.size()) : 0.0F;
-  std::array<float, kSumLanes> squares{};
-  for (size_t i = 0; i < row.size(); ++i) {
-    row[i] -= mean;
-    squares[i % kSumLanes] = fmaf(row[i], row[i], squares[i % kSumLanes]);
-  }
-  const float factor = norm_factor(fold<kSumLanes>(squares.data()), std::ssize(row), norm.epsilon);
-  for (size_t i = 0; i < row.size(); ++i) {
-    row[i] = fmaf(row[i] * factor, norm.weight != nullptr ? norm.weight[i] : 1.0F,
-                  norm.bias != nullptr ? norm.bias[i] : 0.0F);
-  }
 }
 
 void rotate(Row& row) {
@@ -121,35 +101,6 @@ Divergence divergence_of(const Row& baseline, const Row& subject) {
   return compare_rows(baseline.data(), std::ssize(baseline), subject.data(), std::ssize(subject), survey, kl);
 }
 
-void attend(const Attention& attention, int64_t batch, int64_t head, int64_t token, float* out) {
-  const int64_t key_head = head / (attention.heads / attention.key_heads);
-  const float* query = attention.queries.at(batch, head, token);
-  float peak = -FLT_MAX;
-  std::array<float, kKeyLanes> weights{};
-  Row mixed(attention.width);
-  for (int64_t first = 0; first <= token; first += kKeyBlock) {
-    Row scores(std::min<int64_t>(kKeyBlock, token + 1 - first));
-    const float earlier_peak = peak;
-    for (int64_t j = 0; j < std::ssize(scores); ++j) {
-      const float* key = attention.keys.at(batch, key_head, first + j);
-      for (int64_t d = 0; d < attention.width; ++d) scores[j] = fmaf(query[d], key[d], scores[j]);
-      scores[j] *= attention.scale;
-      peak = fmaxf(peak, scores[j]);
-    }
-    const float decay = bounded_exp(earlier_peak - peak);
-    for (float& weight : weights) weight *= decay;
-    for (float& value : mixed) value *= decay;
-    for (int64_t j = 0; j < std::ssize(scores); ++j) {
-      const float weight = bounded_exp(scores[j] - peak);
-      const float* value = attention.values.at(batch, key_head, first + j);
-      weights[j % kKeyLanes] += weight;
-      for (int64_t d = 0; d < attention.width; ++d) mixed[d] = fmaf(weight, value[d], mixed[d]);
-    }
-  }
-  const float reciprocal = 1.0F / fold<kKeyLanes>(weights.data());
-  for (int64_t d = 0; d < attention.width; ++d) out[d] = mixed[d] * reciprocal;
-}
-
 class Reference final : public Backend {
  public:
   std::string name() const override { return "portable"; }
@@ -167,9 +118,7 @@ class Reference final : public Backend {
         if (prologue.times != nullptr) row[k] *= prologue.times[i * prologue.times_stride + k];
       }
       rotate(row);
-      std::uint32_t largest = 0;
-      for (const float value : row) largest = std::max(largest, magnitude_bits(value));
-      const RowScale scale = row_scale(largest, operand == Operand::inputs ? kInputRange : kWeightRange);
+      const RowScale scale = row_scale(largest_of(row), range_of(operand, rows.width));
 
       auto* step = reinterpret_cast<float*>(static_cast<char*>(out) + i * PackedRow::bytes(rows.width));
       *step = scale.step;
@@ -202,9 +151,15 @@ class Reference final : public Backend {
   }
 
   void attention(const Attention& a, float* out) override {
-    each(a.batch * a.tokens * a.heads, [&](int64_t i) {
-      attend(a, i / a.heads / a.tokens, i % a.heads, i / a.heads % a.tokens, out + i * a.width);
-    });
+    const StandardFloatMode mode;
+    reference::attention(a, out);
+  }
+
+  size_t scratch_bytes(const DigitAttention& /*attention*/) const override { return 0; }
+
+  void digit_attention(const DigitAttention& a, void* /*scratch*/, float* out) override {
+    const StandardFloatMode mode;
+    reference::digit_attention(a, out);
   }
 
   void matmul(const BatchedProduct& p, float* out) override {
@@ -268,7 +223,8 @@ class Reference final : public Backend {
 };
 
 }  // namespace
+}  // namespace reference
 
-std::unique_ptr<Backend> reference_backend() { return std::make_unique<Reference>(); }
+std::unique_ptr<Backend> reference_backend() { return std::make_unique<reference::Reference>(); }
 
 }  // namespace lockstep::exact

@@ -1,37 +1,16 @@
 #pragma once
 
-#include "exact/cpu/generic/vectors.hpp"
+#include "exact/cpu/generic/query_lanes.hpp"
 
-// Attention with a query in each lane. Every sum then runs down one lane in the reference's order, and the
-// causal edge is a mask.
+// Attention in version 1: both products are fused multiply-adds.
 namespace lockstep::exact::cpu {
 namespace {
 
-inline constexpr int kQueryVectors = 2;
-inline constexpr int kQueries = kQueryVectors * kLanes;
 /// The keys, or the dimensions, whose sums are in registers at once.
 inline constexpr int kStrip = kRegisters / 2 / kQueryVectors;
 
 // So all queries of a block visit the same blocks of keys, and see them in whole strips.
 static_assert(kKeyBlock % kQueries == 0 && kQueries % kStrip == 0 && kMaxLanes % kStrip == 0);
-
-/// One number for each query of a block.
-struct PerQuery {
-  LOCKSTEP_INLINE Floats get(int vector) const { return load<Floats>(lanes + vector * kLanes); }
-  LOCKSTEP_INLINE void set(int vector, Floats value) { store(lanes + vector * kLanes, value); }
-
-  alignas(Floats) float lanes[kQueries];
-};
-
-template <int... Lane>
-LOCKSTEP_INLINE Ints lane_numbers(std::integer_sequence<int, Lane...> /*lanes*/) {
-  return Ints{Lane...};
-}
-
-/// The lanes of a vector whose queries may see a key, which is counted from the block's first query.
-LOCKSTEP_INLINE Ints sees(int vector, int64_t key) {
-  return lane_numbers(kEachLane) >= splat(static_cast<std::int32_t>(key) - vector * kLanes);
-}
 
 /// The state of one block of queries, as it goes through the blocks of keys.
 class QueryBlock {
@@ -46,18 +25,12 @@ class QueryBlock {
         rows_(reinterpret_cast<float*>(scores_ + kKeyBlock)) {
     static_assert((2 * kQueries + kKeyBlock) * (kMaxHeadWidth + kMaxLanes) + kKeyBlock * kQueries <=
                   kAttentionScratch);
-    gather(queries, kQueries);
     for (int v = 0; v < kQueryVectors; ++v) {
       peak_.set(v, splat(-FLT_MAX));
-      for (int64_t d = 0; d < width_; d += kLanes) {
-        Floats square[kLanes];
-        for (int i = 0; i < kLanes; ++i) square[i] = load<Floats>(rows_ + (v * kLanes + i) * stride_ + d);
-        transpose(square);
-        for (int i = 0; i < kLanes; ++i) {
-          queries_[d + i].set(v, square[i]);
-          mixed_[d + i].set(v, Floats{});
-        }
-      }
+      each_channel(queries, v * kLanes, round_up(width_, kLanes), [&](int64_t d, Floats values) {
+        queries_[d].set(v, values);
+        mixed_[d].set(v, Floats{});
+      });
     }
   }
 
@@ -71,24 +44,7 @@ class QueryBlock {
     for (int64_t d = 0; d < width_; d += kStrip) mix(d, count, earlier, decay);
   }
 
-  void write(int64_t count, int64_t stride, float* out) {
-    for (int v = 0; v * kLanes < count; ++v) {
-      Floats partial[kKeyLanes];
-      for (int i = 0; i < kKeyLanes; ++i) partial[i] = totals_[i].get(v);
-      for (int half = kKeyLanes / 2; half > 0; half /= 2) {
-        for (int i = 0; i < half; ++i) partial[i] += partial[i + half];
-      }
-      const Floats reciprocal = 1.0F / partial[0];
-      for (int64_t d = 0; d < width_; d += kLanes) {
-        Floats square[kLanes];
-        for (int i = 0; i < kLanes; ++i) square[i] = mixed_[d + i].get(v) * reciprocal;
-        transpose(square);
-        for (int64_t i = 0; i < smaller(kLanes, count - v * kLanes); ++i) {
-          store_first(out + (v * kLanes + i) * stride + d, square[i], width_ - d);
-        }
-      }
-    }
-  }
+  void write(const Results& out) const { write_mixed(mixed_, totals_, 1, out); }
 
  private:
   /// Copies `count` rows, with zeros past the edges. Where they lie, a stride that is a multiple of a large
@@ -196,8 +152,8 @@ inline void attend(const Attention& a, int64_t batch, int64_t head, int64_t firs
     block.visit(rows(a.keys, key_head, first, kKeyBlock), rows(a.values, key_head, first, kKeyBlock),
                 first_query - first, a.scale);
   }
-  block.write(queries.count, a.heads * a.width,
-              out + ((batch * a.tokens + first_query) * a.heads + head) * a.width);
+  block.write({out + ((batch * a.tokens + first_query) * a.heads + head) * a.width, queries.count, a.width,
+               a.heads * a.width});
 }
 
 }  // namespace

@@ -56,6 +56,21 @@ inline void prologue(const Rows& rows, int64_t row, const Prologue& steps, float
   }
 }
 
+inline void step_head(const float* head, int64_t width, const HeadSteps& steps, int64_t token,
+                      float* __restrict out) {
+  float normalised[kMaxDigitHeadWidth];
+  if (steps.norm_weight != nullptr) {
+    normalise(head, width, {Norm::Kind::rms, steps.norm_weight, nullptr, steps.epsilon}, normalised);
+    head = normalised;
+  }
+  const int64_t half = steps.turning / 2;
+  const float* cosines = steps.cosines + token * steps.turning;
+  const float* sines = steps.sines + token * steps.turning;
+  for (int64_t i = 0; i < half; ++i) out[i] = head[i] * cosines[i] + head[i + half] * sines[i];
+  for (int64_t i = half; i < 2 * half; ++i) out[i] = head[i] * cosines[i] + head[i - half] * sines[i];
+  for (int64_t i = 2 * half; i < width; ++i) out[i] = head[i];
+}
+
 /// Joins -FLT_MAX and all of a row, in any order.
 template <typename Join>
 LOCKSTEP_INLINE float peak_of(const float* row, int64_t width, Join join) {
@@ -181,6 +196,7 @@ inline constexpr FloatKernels kFloatKernels = {.prologue = prologue,
                                                .compare = compare,
                                                .query_block = kQueries,
                                                .attend = attend,
+                                               .step_head = step_head,
                                                .matmul = matmul_row,
                                                .map = map<>,
                                                .combine = combine};

@@ -98,7 +98,7 @@ void pack_panel(const Rows& rows, float* scratch, char* panel) {
     const Ints largest = rotate(rows, first_row, scratch);
     float factors[kLanes];
     for (int i = 0; i < kLanes; ++i) {
-      const RowScale scale = row_scale(largest[i], Side == Operand::inputs ? kInputRange : kWeightRange);
+      const RowScale scale = row_scale(largest[i], range_of(Side, rows.width));
       factors[i] = scale.factor;
       store(panel + (first_row + i) * sizeof(float), scale.step);
     }

@@ -31,6 +31,8 @@ inline constexpr int kRegisters = 32;
 
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = std::int32_t __attribute__((vector_size(4 * kLanes)));
+/// For sums that wrap, and shifts that bring in zeros.
+using Bits = std::uint32_t __attribute__((vector_size(4 * kLanes)));
 
 LOCKSTEP_INLINE Floats fused(Floats a, Floats b, Floats c) {
 #if defined(__AVX512F__)

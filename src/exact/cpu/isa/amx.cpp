@@ -1,5 +1,6 @@
 #ifdef __x86_64__
 
+#include "exact/cpu/generic/digit_attention.hpp"
 #include "exact/cpu/generic/product.hpp"
 
 namespace lockstep::exact::cpu {
@@ -18,19 +19,22 @@ static_assert(sizeof(TileConfig) == 64);
 /// A constant, because GCC 12's intrinsic declares that it reads only the first eight bytes.
 constexpr TileConfig kConfig;
 
+/// While it lives, this thread can use the registers.
+struct TileRegisters {
+  TileRegisters() { _tile_loadconfig(&kConfig); }
+  TileRegisters(const TileRegisters&) = delete;
+  TileRegisters& operator=(const TileRegisters&) = delete;
+  ~TileRegisters() { _tile_release(); }
+};
+
 /// The six products of digits, into three accumulators. A block is one register's worth of each digit.
-struct AmxTile {
+struct AmxTile : TileRegisters {
   static constexpr int kInputRows = 16;
   static constexpr int kWeightRows = 16;
   static constexpr int kRowBytes = 64;
   static constexpr int kDigitBytes = 16 * kRowBytes;
   static constexpr int kBlockBytes = 3 * kDigitBytes;
   static_assert(kLanes == 16 && kRotation == kRowBytes);
-
-  AmxTile() { _tile_loadconfig(&kConfig); }
-  AmxTile(const AmxTile&) = delete;
-  AmxTile& operator=(const AmxTile&) = delete;
-  ~AmxTile() { _tile_release(); }
 
   template <Operand Side>
   static int64_t bytes(int64_t blocks) {
@@ -79,9 +83,66 @@ struct AmxTile {
   }
 };
 
+/// The same products for attention, a vector of queries at a time.
+struct AmxHeadTile : TileRegisters {
+  static constexpr int kDepth = 64;
+  using QueryRun = ByteRun<kDepth, kQueries>;
+  struct GroupRun {
+    Bits places[3][kGroupRows];
+  };
+
+  static LOCKSTEP_INLINE void lay_out(const Raised<kDepth>& raised, int first, QueryRun& run) {
+    run.fill(raised, first);
+  }
+
+  static void lay_out(const Raised<kDepth>& raised, int /*first*/, GroupRun& run) {
+    ByteRun<kDepth, kGroupRows> bytes;
+    bytes.fill(raised, 0);
+    for (int place = 0; place < 3; ++place) {
+      for (int i = 0; i < kLanes; ++i) run.places[place][i] = load<Bits>(bytes.fours[i][place]);
+      transpose(run.places[place]);
+    }
+  }
+
+  void sums(const GroupRun* group, const QueryRun* queries, int64_t runs, GroupSums& out) const {
+    constexpr int kStride = sizeof queries->fours[0];
+    Bits parts[kQueryVectors][3][kGroupRows];
+    // GCC's intrinsics do not declare that they read memory.
+    asm volatile("" ::: "memory");
+    for (int v = 0; v < kQueryVectors; ++v) {
+      _tile_zero(0);
+      _tile_zero(1);
+      _tile_zero(2);
+      for (int64_t run = 0; run < runs; ++run) {
+        const auto& a = group[run].places;
+        const auto& b = queries[run].fours[0];
+        _tile_loadd(7, a[2], kDepth);
+        _tile_loadd(5, b[0] + v * kLanes, kStride);
+        _tile_dpbssd(2, 7, 5);
+        _tile_loadd(3, a[0], kDepth);
+        _tile_dpbssd(0, 3, 5);
+        _tile_loadd(4, a[1], kDepth);
+        _tile_dpbssd(1, 4, 5);
+        _tile_loadd(7, b[2] + v * kLanes, kStride);
+        _tile_dpbssd(2, 3, 7);
+        _tile_loadd(6, b[1] + v * kLanes, kStride);
+        _tile_dpbssd(1, 3, 6);
+        _tile_dpbssd(2, 4, 6);
+      }
+      _tile_stored(0, parts[v][0], kDepth);
+      _tile_stored(1, parts[v][1], kDepth);
+      _tile_stored(2, parts[v][2], kDepth);
+    }
+    each_cell<kQueryVectors, kGroupRows>([&](int v, int i) {
+      store(out.of[i] + v * kLanes, join_sums(parts[v][0][i], parts[v][1][i], parts[v][2][i]));
+    });
+  }
+};
+
 }  // namespace
 
 constinit const ProductKernels kAmxProduct = kProductKernels<AmxTile>;
+constinit const HeadKernels kAmxHeads = kHeadKernels<AmxHeadTile>;
 
 }  // namespace lockstep::exact::cpu
 

@@ -1,5 +1,6 @@
 #ifdef __x86_64__
 
+#include "exact/cpu/generic/digit_attention.hpp"
 #include "exact/cpu/generic/floats.hpp"
 #include "exact/cpu/generic/word_tile.hpp"
 
@@ -21,6 +22,7 @@ struct Dot {
 
 constinit const FloatKernels kAvx2Floats = kFloatKernels;
 constinit const ProductKernels kAvx2Product = kProductKernels<WordTile<Dot, 6, 2>>;
+constinit const HeadKernels kAvx2Heads = kHeadKernels<WordHeadTile<Dot>>;
 
 }  // namespace lockstep::exact::cpu
 

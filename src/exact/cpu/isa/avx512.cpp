@@ -1,5 +1,6 @@
 #ifdef __x86_64__
 
+#include "exact/cpu/generic/digit_attention.hpp"
 #include "exact/cpu/generic/floats.hpp"
 #include "exact/cpu/generic/word_tile.hpp"
 
@@ -23,6 +24,7 @@ struct Dot {
 
 constinit const FloatKernels kAvx512Floats = kFloatKernels;
 constinit const ProductKernels kAvx512VnniProduct = kProductKernels<WordTile<Dot, 12, 2>>;
+constinit const HeadKernels kAvx512VnniHeads = kHeadKernels<WordHeadTile<Dot>>;
 
 }  // namespace lockstep::exact::cpu
 

@@ -1,5 +1,6 @@
 #ifdef __x86_64__
 
+#include "exact/cpu/generic/digit_attention.hpp"
 #include "exact/cpu/generic/word_tile.hpp"
 
 namespace lockstep::exact::cpu {
@@ -21,6 +22,7 @@ struct Dot {
 }  // namespace
 
 constinit const ProductKernels kAvxVnniProduct = kProductKernels<WordTile<Dot, 6, 2>>;
+constinit const HeadKernels kAvxVnniHeads = kHeadKernels<WordHeadTile<Dot>>;
 
 }  // namespace lockstep::exact::cpu
 

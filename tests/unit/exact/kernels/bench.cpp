@@ -1,5 +1,5 @@
-// Times each exact kernel at a model's shapes, and adds them up to the model's speed.
-// Usage: bench_kernels cpu|cuda PATH gpt2|llama-1b WINDOWS [THREADS]
+// Times each exact kernel at a model's shapes, and adds them up to the model's speed in version 2.
+// Usage: bench_kernels cpu|cuda PATH SHAPE WINDOWS [THREADS [TOKENS]]
 
 #include <algorithm>
 #include <chrono>
@@ -17,8 +17,9 @@ using namespace lockstep::exact;
 using std::int64_t;
 
 struct Shape {
-  int64_t seq_len, layers, width, inner, heads, key_heads, vocabulary;
+  int64_t seq_len, layers, width, inner, heads, key_heads, head_width, vocabulary;
   bool gated;
+  bool norms_heads = false;
 };
 
 class Bench {
@@ -35,18 +36,25 @@ class Bench {
 
   void run() {
     const Shape& s = shape_;
-    const int64_t head = s.width / s.heads;
-    const int64_t qkv = s.width + 2 * s.key_heads * head;
+    const int64_t mixed = s.heads * s.head_width;
+    const int64_t qkv = mixed + 2 * s.key_heads * s.head_width;
     const Prologue norm = {{s.gated ? Norm::Kind::rms : Norm::Kind::layer, values_, values_, 1e-5F}};
     const Prologue gate = {{}, Unary::silu, values_ + tokens_ * s.inner, s.inner};
     layer("qkv", s.width, qkv, norm, 1, nullptr);
-    const auto heads = [&](int64_t first) { return Heads{values_ + first, s.seq_len * qkv, head, qkv}; };
-    const Attention attention = {heads(0),  heads(s.width), heads((s.width + qkv) / 2),
-                                 windows_,  s.heads,        s.key_heads,
-                                 s.seq_len, head,           0.125F};
-    time("attention", s.layers, 2 * s.width * s.seq_len * tokens_,
-         [&] { backend_->attention(attention, out_); });
-    layer("out", s.width, s.width, {}, 1, values_);
+    const auto heads = [&](int64_t first) {
+      return Heads{values_ + first, s.seq_len * qkv, s.head_width, qkv};
+    };
+    DigitAttention attention = {{heads(0), heads(mixed), heads((mixed + qkv) / 2), windows_, s.heads,
+                                 s.key_heads, s.seq_len, s.head_width, 0.125F},
+                                s.head_width};
+    if (s.gated)
+      attention.query_steps =
+          attention.key_steps = {s.norms_heads ? values_ : nullptr, 1e-6F, s.head_width, values_, values_};
+    const int64_t operations = 2 * mixed * s.seq_len * tokens_;
+    time("(version 1)", 0, operations, [&] { backend_->attention(attention, out_); });
+    void* scratch = memory_.allocate(backend_->scratch_bytes(attention));
+    time("attention", s.layers, operations, [&] { backend_->digit_attention(attention, scratch, out_); });
+    layer("out", mixed, s.width, {}, 1, values_);
     layer("up", s.width, s.inner, norm, s.gated ? 2 : 1, nullptr);
     layer("down", s.inner, s.width, s.gated ? gate : Prologue{{}, Unary::gelu_tanh}, 1, values_);
 
@@ -119,16 +127,24 @@ class Bench {
 
 int main(int argc, char** argv) {
   try {
-    const std::map<std::string, Shape> shapes = {{"gpt2", {512, 12, 768, 3072, 12, 12, 50257, false}},
-                                                 {"llama-1b", {2048, 16, 2048, 8192, 32, 8, 128256, true}}};
+    const std::map<std::string, Shape> shapes = {
+        {"gpt2", {512, 12, 768, 3072, 12, 12, 64, 50257, false}},
+        {"llama-1b", {2048, 16, 2048, 8192, 32, 8, 64, 128256, true}},
+        {"llama-8b", {2048, 32, 4096, 14336, 32, 8, 128, 128256, true}},
+        {"qwen3-0.6b", {2048, 28, 1024, 3072, 16, 8, 128, 151936, true, true}}};
     const std::vector<std::string> words(argv + 1, argv + argc);
     const bool on_gpu = words.at(0) == "cuda";
     const int threads = words.size() > 4 ? std::max(std::stoi(words[4]), 1) : 1;
-    Bench(on_gpu ? cuda_backend(words.at(1), 0) : cpu_backend(words.at(1), threads), on_gpu,
-          shapes.at(words.at(2)), std::max(std::stoi(words.at(3)), 1))
+    Shape shape = shapes.at(words.at(2));
+    if (words.size() > 5) shape.seq_len = std::max(std::stoi(words[5]), 1);
+    Bench(on_gpu ? cuda_backend(words.at(1), 0) : cpu_backend(words.at(1), threads), on_gpu, shape,
+          std::max(std::stoi(words.at(3)), 1))
         .run();
   } catch (const std::exception& error) {
-    std::printf("%s\nUsage: bench_kernels cpu|cuda PATH gpt2|llama-1b WINDOWS [THREADS]\n", error.what());
+    std::printf(
+        "%s\nUsage: bench_kernels cpu|cuda PATH gpt2|llama-1b|llama-8b|qwen3-0.6b WINDOWS [THREADS "
+        "[TOKENS]]\n",
+        error.what());
     return 2;
   }
 }

@@ -35,8 +35,9 @@ std::vector<int64_t> draw_targets(Draws& draws, int64_t count, int64_t vocabular
 struct Operands {
   Operands(Draws& draws, Memory& memory, int seed, bool awkward_weights) : memory(&memory) {
     // The first shapes cross every tile size and reach the widest row. The rest are small and odd.
-    constexpr int64_t fixed[][3] = {{1, 1, 1},       {260, 768, 300}, {9, kMaxWidth, 40}, {131, 3072, 67},
-                                    {515, 64, 1100}, {20, 1100, 129}, {4200, 70, 530}};
+    constexpr int64_t fixed[][3] = {{1, 1, 1},       {260, 768, 300}, {9, kMaxNarrowWidth, 40},
+                                    {131, 3072, 67}, {515, 64, 1100}, {20, 1100, 129},
+                                    {4200, 70, 530}};
     const auto size = [&](int axis, int64_t most) {
       return seed < std::ssize(fixed) ? fixed[seed][axis] : draws.between(1, most);
     };
@@ -96,8 +97,9 @@ Call linear(int seed, Memory& memory) {
 }
 
 /// Every product has the largest magnitude and one sign.
+template <int64_t Widest>
 Call saturated_linear(int seed, Memory& memory) {
-  const int64_t width = seed % 2 == 0 ? kMaxWidth : 192;
+  const int64_t width = seed % 2 == 0 ? Widest : 192;
   Draws draws(seed);
   Operands operands(draws, memory, 0, false);
   const auto flat = [&](int64_t count, float sign) {
@@ -189,6 +191,77 @@ Call attention(int seed, Memory& memory) {
               [=](Backend& backend, float* out) { backend.attention(a, out); });
 }
 
+/// Past the widest row of version 1, with each kind of step before it.
+Call wide_linear(int seed, Memory& memory) {
+  Draws draws(seed + 1100);
+  const int64_t width = seed == 0   ? kMaxWidth
+                        : seed == 1 ? kMaxNarrowWidth + 1
+                                    : draws.between(kMaxNarrowWidth, kMaxWidth);
+  Operands operands(draws, memory, 0, false);
+  operands.inputs = draw_rows(draws, memory, 5, width, true);
+  operands.weights = draw_rows(draws, memory, 9, width, true);
+  operands.prologue = {seed % 2 == 1 ? draw_norm(draws, memory, width) : Norm(), static_cast<Unary>(seed)};
+  operands.bias = nullptr;
+  return call(memory, 5 * 9,
+              [=](Backend& backend, float* out) { backend.linear(operands.pack(backend), nullptr, out); });
+}
+
+Heads draw_heads(Draws& draws, Memory& memory, const Attention& a, int64_t heads, int64_t width, int seed) {
+  const int64_t stride = width + draws.one_of<int64_t>({0, 0, 0, 1});
+  std::vector<float> values = draws.rows(a.batch * a.tokens * heads, stride, false);
+  // Rows of one value have the largest digit sums, and an outlier leaves its row the whole range.
+  if (seed % 5 == 3) std::ranges::fill(values, draws.one_of({1.7F, -1.7F}));
+  for (size_t i = 0; seed % 5 == 4 && i < values.size(); i += stride) values[i] *= 64;
+  for (int i = 0; seed % 3 == 2 && i < 4; ++i) {
+    const auto kind = static_cast<Draws::Kind>(draws.between(0, Draws::kKinds - 1));
+    const int64_t row = draws.between(0, a.batch * a.tokens * heads - 1);
+    for (int64_t k = 0; k < width; ++k) values[row * stride + k] = draws.value(kind, k, width);
+  }
+  const float* data = memory.upload(values);
+  return draws.chance(2) ? Heads{data, a.tokens * heads * stride, stride, heads * stride}
+                         : Heads{data, a.tokens * heads * stride, a.tokens * stride, stride};
+}
+
+HeadSteps draw_head_steps(Draws& draws, Memory& memory, const Attention& a) {
+  HeadSteps steps;
+  if (draws.chance(2)) steps = {memory.upload(draws.normals(a.width)), draws.one_of({1e-6F, 0.0F})};
+  steps.turning = draws.one_of<int64_t>({0, a.width / 2, a.width / 2, draws.between(0, a.width / 2)}) * 2;
+  if (steps.turning == 0) return steps;
+  steps.cosines = memory.upload(draws.normals(a.tokens * steps.turning));
+  steps.sines = memory.upload(draws.normals(a.tokens * steps.turning));
+  return steps;
+}
+
+Call digit_attention(int seed, Memory& memory) {
+  Draws draws(seed + 1200);
+  constexpr int64_t widths[][2] = {{64, 64}, {128, 128}, {16, 16},   {256, 256}, {80, 80}, {1, 1},
+                                   {37, 91}, {192, 128}, {512, 512}, {64, 200},  {128, 7}};
+  DigitAttention a;
+  a.width = widths[seed % 11][0];
+  a.value_width = widths[seed % 11][1];
+  const bool is_wide = a.width + a.value_width > 256;
+  // The first two have more jobs than a GPU has multiprocessors, and more blocks than its ring has slots.
+  a.batch = seed < 2 ? 3 : draws.between(1, 2);
+  a.key_heads = is_wide ? 1 : seed < 2 ? 3 : draws.between(1, 2);
+  a.heads = a.key_heads * (seed < 2 ? 4 : draws.between(1, 3));
+  a.tokens = seed < 2 ? 512 : seed == 11 ? 1 : seed == 12 ? 1100 : draws.between(2, is_wide ? 300 : 450);
+  a.scale = draws.one_of({0.125F, 0.01F, 1.0F, -0.25F});
+  a.queries = draw_heads(draws, memory, a, a.heads, a.width, seed);
+  a.keys = draw_heads(draws, memory, a, a.key_heads, a.width, seed);
+  a.values = draw_heads(draws, memory, a, a.key_heads, a.value_width, seed);
+  if (seed >= 11 && draws.chance(2)) a.window = draws.one_of<int64_t>({1, 128, 256, draws.between(2, 300)});
+  if (seed >= 11 && draws.chance(3)) a.cap = draws.one_of({50.0F, 1.5F});
+  if (seed >= 11 && draws.chance(3)) a.sinks = memory.upload(draws.rows(a.heads, 1, true));
+  if (seed % 2 == 1) {
+    a.query_steps = draw_head_steps(draws, memory, a);
+    a.key_steps = draw_head_steps(draws, memory, a);
+  }
+  return call(memory, a.batch * a.tokens * a.heads * a.value_width,
+              [a, &memory](Backend& backend, float* out) {
+                backend.digit_attention(a, memory.allocate(backend.scratch_bytes(a)), out);
+              });
+}
+
 Call matmul(int seed, Memory& memory) {
   Draws draws(seed + 400);
   BatchedProduct p{.batch = draws.between(1, 3),
@@ -259,7 +332,7 @@ Call combine(int seed, Memory& memory) {
 
 const std::vector<Family>& families() {
   static const std::vector<Family> all = {{"linear", 40, linear},
-                                          {"saturated_linear", 4, saturated_linear},
+                                          {"saturated_linear", 4, saturated_linear<kMaxNarrowWidth>},
                                           {"head_loss", 21, head_loss},
                                           {"loss", 12, loss},
                                           {"attention", 24, attention},
@@ -269,6 +342,9 @@ const std::vector<Family>& families() {
                                           {"sum", 10, sum},
                                           {"map", static_cast<int>(Unary::abs) + 1, map},
                                           {"combine", 30, combine, 0xe6bf2d8cd67ced35},
-                                          {"compare", 30, compare, 0xab3113b223f2231d}};
+                                          {"compare", 30, compare, 0xab3113b223f2231d},
+                                          {"wide_linear", 5, wide_linear},
+                                          {"saturated_wide_linear", 4, saturated_linear<kMaxWidth>},
+                                          {"digit_attention", 55, digit_attention, 0x9281d75200422d62}};
   return all;
 }
