@@ -3,10 +3,12 @@
 
 rows:
   fp32, tf32, bf16  transformers with SDPA attention, in inference mode and with no KV cache. fp32 has TF32
-                    off, and is the base of the ratios. tf32 needs CUDA.
+                    off, and tf32 needs CUDA. The ratios are to bf16 and to fp32.
   llama.cpp         llama-perplexity on an F32 GGUF file, for GPT-2 models on the CPU. It must be on the
                     PATH.
-  native, exact     Lockstep at its default batch size. It draws the windows, so one of the two must run.
+  native, exact     Lockstep at its default batch size, in float32 and in version 1 of the arithmetic.
+  native-bf16       The same in bfloat16,
+  exact2            and in version 2. Lockstep draws the windows, so one of these four must run.
 
 Lockstep scores every window, and its time includes its first batch. A peer is warmed up and then timed on the
 first windows at each batch size, and its best is shown. Errors are against Lockstep in float64.
@@ -35,7 +37,13 @@ from bench.results import Setting, as_json, as_text
 from bench.transformers_rows import VARIANTS, transformers_rows
 from make_seeded_model import SHAPES, write_model
 
-NUMERICS = ["native", "exact"]
+# The name and the flags of each of Lockstep's rows.
+NUMERICS = {
+    "native": ("lockstep native", ["--numerics=native"]),
+    "native-bf16": ("lockstep native bf16", ["--dtype=bfloat16"]),
+    "exact": ("lockstep exact", ["--numerics=exact", "--arithmetic=1"]),
+    "exact2": ("lockstep exact 2", ["--numerics=exact", "--arithmetic=2"]),
+}
 ROWS = [*VARIANTS, "llama.cpp", *NUMERICS]
 BATCH_TOKENS = {"cpu": [512, 1024, 2048], "cuda": [4096, 16384, 32768]}
 SECONDS = {"cpu": 8.0, "cuda": 1.0}
@@ -92,7 +100,7 @@ def parse_arguments() -> argparse.Namespace:
     options = parser.parse_args()
     options.rows = options.rows.split(",")
     if not set(options.rows) <= set(ROWS) or not set(options.rows) & set(NUMERICS):
-        parser.error(f"--rows takes some of {','.join(ROWS)}, with native or exact among them")
+        parser.error(f"--rows takes some of {','.join(ROWS)}, with a native or exact one among them")
     if min(options.windows, options.reference_windows) < 2:
         parser.error("--windows and --reference-windows must be 2 or more")
     if options.seconds is not None and not 0 < options.seconds < math.inf:
@@ -114,10 +122,10 @@ def lockstep_rows(
 ) -> tuple[list[Row], Evaluation]:
     """Also returns one of the evaluations, for its windows."""
     rows, evaluation = [], None
-    for numerics in (name for name in NUMERICS if name in options.rows):
+    for title, own_flags in (NUMERICS[name] for name in NUMERICS if name in options.rows):
         for batch in [None, *options.lockstep_batches]:
-            name = f"lockstep {numerics}" + (f", batch {batch}" if batch else "")
-            flags = [f"--numerics={numerics}", *([f"--batch-size={batch}"] if batch else [])]
+            name = title + (f", batch {batch}" if batch else "")
+            flags = [*own_flags, *([f"--batch-size={batch}"] if batch else [])]
             try:
                 evaluation = lockstep.evaluate(options.windows, *flags)
                 rows.append(evaluation.row(name, reference))

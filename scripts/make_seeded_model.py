@@ -93,6 +93,19 @@ SHAPES["llama-70b"] = SHAPES["llama-8b"] | {
     "num_hidden_layers": 80,
     "num_attention_heads": 64,
 }
+SHAPES["qwen3-0.6b"] = SHAPES["llama-1b"] | {
+    "model_type": "qwen3",
+    "architectures": ["Qwen3ForCausalLM"],
+    "hidden_size": 1024,
+    "intermediate_size": 3072,
+    "num_hidden_layers": 28,
+    "num_attention_heads": 16,
+    "head_dim": 128,
+    "max_position_embeddings": 40960,
+    "vocab_size": 151936,
+    "rope_theta": 1000000.0,
+    "rms_norm_eps": 1e-6,
+}
 for name, extra in {"Mistral": {}, "Qwen2": {}, "Qwen3": {"head_dim": 16}}.items():
     family = {"model_type": name.lower(), "architectures": [f"{name}ForCausalLM"]}
     SHAPES[f"tiny-{name.lower()}"] = SHAPES["tiny-llama"] | family | extra

@@ -26,10 +26,20 @@ reports_of() {
 }
 
 evaluate() {
-  local device=$1 name status=0
+  local device=$1 name status=0 flags=() of_exact=()
   shift
+  while [ $# -gt 0 ]; do
+    case $1 in
+      --arithmetic) of_exact+=("$1" "${2-}") && shift ;;
+      --arithmetic=*) of_exact+=("$1") ;;
+      *) flags+=("$1") ;;
+    esac
+    shift || break
+  done
   for name in $(reports_of "$device"); do withdraw "$work/reports/$name"; done
   for name in $(reports_of "$device"); do
+    set -- ${flags[@]+"${flags[@]}"}
+    [ "${name%%_*}" = native ] || set -- "$@" ${of_exact[@]+"${of_exact[@]}"}
     "$lockstep" evaluate "$@" --device "$device" --numerics "${name%%_*}" \
       --out "$work/logs/$name" --report-out "$work/reports/$name" || status=$?
   done

@@ -81,6 +81,7 @@ struct EvaluateResult {
   std::vector<Gate> gates;           ///< Those that were set.
   std::string interval_caveat;       ///< That there are too few windows for the intervals, or empty.
   std::vector<std::string> notices;  ///< All that a reader must know before relying on the figures.
+  int arithmetic = 0;                ///< The version of exact numerics, or 0 for native.
 };
 
 /// Scores both models on the same windows and writes the report, whether or not the gates are passed.

@@ -52,6 +52,8 @@ struct ExecutionOptions {
   /// The base of each model that is an adapter, in place of the one that its config names.
   std::string adapter_base;
   Activations activations = Activations::emulate;
+  /// The version of exact numerics. By default a preset's, or else the lowest that can run the models.
+  std::optional<std::int64_t> arithmetic;
 };
 
 }  // namespace lockstep

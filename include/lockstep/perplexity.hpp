@@ -70,6 +70,7 @@ struct PerplexityResult {
   int rank = 0;             ///< Rank 0 has the result, and the others have nothing else.
   std::string activations;  ///< "emulated" or "ignored" for a checkpoint that quantizes them, or empty.
   std::vector<std::string> precision_lost;  ///< The layers in which exact products were seen to be coarse.
+  int arithmetic = 0;                       ///< The version of exact numerics, or 0 for native.
 };
 
 /// Measures one model's perplexity on a corpus. Like evaluate(), it changes LibTorch's

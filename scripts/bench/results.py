@@ -7,11 +7,12 @@ from bench.columns import in_columns
 from bench.llama_perplexity import PROGRAM
 from bench.records import Row
 
-BASELINE = "transformers fp32"
+BASELINES = {"bf16_ratio": "transformers bf16", "ratio": "transformers fp32"}
 COLUMNS = {
     "batch": ("batch", "{}"),
     "scored_tokens": ("tokens timed", "{:,}"),
     "tokens_per_second": ("tokens/s", "{:,.0f}"),
+    "bf16_ratio": ("vs bf16", "{:.2f}x"),
     "ratio": ("vs fp32", "{:.2f}x"),
     "peak_megabytes": ("peak MB", "{:,.0f}"),
     "rms_error": ("rms error", "{:.1e}"),
@@ -36,7 +37,7 @@ class Setting:
     platform: dict[str, str]
 
 
-def describe(row: Row, baseline: Row | None) -> dict[str, Any]:
+def describe(row: Row, rates: dict[str, float]) -> dict[str, Any]:
     """The row, with the figures of its best measurement."""
     if not row.measurements:
         return asdict(row)
@@ -46,14 +47,14 @@ def describe(row: Row, baseline: Row | None) -> dict[str, Any]:
         "scored_tokens": best.scored_tokens,
         "tokens_per_second": best.rate,
         "evaluated_tokens_per_second": best.evaluated_tokens / best.seconds,
-        "ratio": best.rate / baseline.best.rate if baseline else None,
+        **{key: best.rate / rates[name] if name in rates else None for key, name in BASELINES.items()},
         "peak_megabytes": best.peak_bytes / 1e6,
     }
 
 
 def as_json(setting: Setting, rows: list[Row]) -> dict[str, Any]:
-    baseline = next((row for row in rows if row.name == BASELINE and row.measurements), None)
-    return asdict(setting) | {"rows": [describe(row, baseline) for row in rows]}
+    rates = {row.name: row.best.rate for row in rows if row.measurements}
+    return asdict(setting) | {"rows": [describe(row, rates) for row in rows]}
 
 
 def table(rows: list[dict[str, Any]]) -> list[str]:

@@ -28,6 +28,7 @@ Action define_bisect(CLI::App& command) {
   command.option_defaults()->group("What the second run changes");
   command.add_option("--against-device", o.against.device)->type_name("DEVICE");
   add_choice<Numerics>(command, "--against-numerics", o.against.numerics, kNumericsNames, "");
+  add_integer(command, "--against-arithmetic", o.against.arithmetic, "");
   add_choice<Dtype>(command, "--against-dtype", o.against.dtype, kDtypeNames, "");
   add_integer(command, "--against-batch-size", o.against.batch_size, "");
   add_integer(command, "--against-threads", o.against.threads, "");

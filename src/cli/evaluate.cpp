@@ -45,8 +45,8 @@ void print_summary(const EvaluateOptions& options, const EvaluateResult& result)
   fmt::print("{} preview + {} final windows of {} tokens; {} tokens scored\n",
              with_commas(result.preview_windows), with_commas(result.final_windows), result.seq_len,
              with_commas(result.scored_tokens));
-  fmt::print("{}, {} {}, determinism {}\n\n", result.device, name_of(options.execution.numerics),
-             name_of(options.execution.dtype), result.determinism);
+  fmt::print("{}, {} {}{}, determinism {}\n\n", result.device, name_of(options.execution.numerics),
+             name_of(options.execution.dtype), arithmetic_suffix(result.arithmetic), result.determinism);
   fmt::print("{:<10}  {:>11}  {:>11}  {:<16}  model\n", "perplexity", "preview", "final", "loss digest");
   const auto row = [](std::string_view role, const ModelResult& model, const std::string& id) {
     fmt::print("{:<10}  {:>#11.7g}  {:>#11.7g}  {:.16}  {}\n", role, model.preview_perplexity,
@@ -88,6 +88,7 @@ void print_json(const EvaluateOptions& options, const EvaluateResult& result) {
                    {"report", result.report.string()},
                    {"page", result.page.string()},
                    {"notices", result.notices}};
+  if (result.arithmetic != 0) document["arithmetic"] = result.arithmetic;
   if (!result.interval_caveat.empty()) document["too_few_windows"] = true;
   if (result.divergence) document["divergence"] = divergence_json(*result.divergence);
   fmt::print("{}", format_json(document));

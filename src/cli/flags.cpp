@@ -99,6 +99,8 @@ void add_execution_flags(CLI::App& command, ExecutionOptions& options) {
   add_device_flags(command, options);
   add_choice<Numerics>(command, "--numerics", options.numerics, kNumericsNames,
                        "exact gives the same bits on every CPU and CUDA device");
+  add_integer(command, "--arithmetic", options.arithmetic,
+              "The version of exact numerics, 1 or 2; by default the lowest that can run the models");
   add_choice<Dtype>(command, "--dtype", options.dtype, kDtypeNames, "The type that the model computes in");
   add_activations_flag(command, options);
   add_choice<Assurance>(command, "--assurance", options.assurance, kAssuranceNames,

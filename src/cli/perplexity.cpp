@@ -61,9 +61,9 @@ void print_summary(const PerplexityOptions& options, const PerplexityResult& res
   fmt::print("{}, protocol {}: {} of {} tokens, stride {}{}\n", printable(options.model),
              name_of(options.protocol), counted(result.windows, "window"), result.seq_len, result.stride,
              result.start_token ? fmt::format(", start token {}", *result.start_token) : "");
-  fmt::print("{} of {} scored; {}, {} {}, determinism {}\n\n", with_commas(result.scored_tokens),
+  fmt::print("{} of {} scored; {}, {} {}{}, determinism {}\n\n", with_commas(result.scored_tokens),
              counted(result.corpus_tokens, "token"), result.device, name_of(options.execution.numerics),
-             name_of(options.execution.dtype), result.determinism);
+             name_of(options.execution.dtype), arithmetic_suffix(result.arithmetic), result.determinism);
 
   print_row("perplexity", fmt::format("{:#.7g}", result.perplexity));
   std::string error = result.standard_error ? fmt::format("{:#.4g} between windows", *result.standard_error)
@@ -109,6 +109,7 @@ void print_json(const PerplexityOptions& options, const PerplexityResult& result
                    {"dtype", name_of(options.execution.dtype)},
                    {"batch_size", result.batch_size},
                    {"determinism", result.determinism}});
+  if (result.arithmetic != 0) document["arithmetic"] = result.arithmetic;
   if (!result.activations.empty()) document["activations"] = result.activations;
   if (!result.precision_lost.empty()) document["precision_lost"] = result.precision_lost;
   fmt::print("{}", format_json(document));

@@ -10,6 +10,7 @@
 #include "core/resources.hpp"
 #include "core/text.hpp"
 #include "core/yaml.hpp"
+#include "exact/arithmetic/rules.hpp"
 
 namespace lockstep {
 namespace {
@@ -18,6 +19,7 @@ constexpr Bounds kSeqLen = {2, 1 << 24};
 constexpr Bounds kCount = {1, (1LL << 31) - 1};
 constexpr Bounds kSeed = {0, kLargestSeed};
 constexpr Bounds kReplicates = {100, kMostReplicates};
+constexpr Bounds kArithmetic = {1, exact::kNewestArithmetic};
 constexpr Bounds kThreads = {1, 4096};
 
 std::int64_t integer_in(const Field& field, Bounds bounds) {
@@ -88,7 +90,7 @@ constexpr GateOption kGateOptions[] = {
      [](double x) { return x >= 0 && x <= 1; }, "from 0 to 1 (for 95%, give 0.95)"}};
 
 void apply_eval(const Field& eval, Config& config) {
-  eval.allow_only({"metric", "loss", "bootstrap", "kl", "max_ratio", "max_kl", "min_top1"});
+  eval.allow_only({"metric", "loss", "bootstrap", "arithmetic", "kl", "max_ratio", "max_kl", "min_top1"});
   if (const auto metric = eval.find("metric")) {
     metric->allow_only({"kind"});
     require_value(*metric, "kind", "ppl_causal");
@@ -107,6 +109,7 @@ void apply_eval(const Field& eval, Config& config) {
         throw alpha->error("must be from 0.0001 to 0.5");
     }
   }
+  if (const auto version = eval.find("arithmetic")) config.arithmetic = integer_in(*version, kArithmetic);
   config.kl = eval.flag("kl", config.kl);
   for (const auto& [key, value] : eval.members()) {
     const GateOption* gate = std::ranges::find(kGateOptions, key, &GateOption::key);
@@ -172,6 +175,7 @@ void apply_execution_flags(const ExecutionOptions& options, Config& config) {
   if (options.batch_size) flag_in("--batch-size", *options.batch_size, kCount);
   config.threads =
       static_cast<int>(flag_in("--threads", options.threads.value_or(available_cores()), kThreads));
+  if (options.arithmetic) config.arithmetic = flag_in("--arithmetic", *options.arithmetic, kArithmetic);
   check_execution(options);
 }
 
@@ -185,6 +189,8 @@ int resolve_threads(const ExecutionOptions& options) {
 
 void check_execution(const ExecutionOptions& options) {
   require_exact_dtype(options, "--dtype", options.dtype);
+  if (options.arithmetic && options.numerics != Numerics::exact)
+    throw bad_input("--arithmetic chooses a version of exact numerics. Add --numerics exact.");
   if (options.allow_tf32 && (options.numerics != Numerics::native || options.dtype != Dtype::float32))
     throw bad_input("--allow-tf32 is for --numerics native and --dtype float32.");
   if (options.numerics == Numerics::exact && options.device == "mps") {

@@ -26,6 +26,13 @@ struct Config {
   Policy policy = {.replicates = 1000};
   bool kl = false;
   int threads = 0;
+  std::optional<std::int64_t> arithmetic;  ///< Native numerics have no use for it.
+
+  /// `options`, with what a preset or a profile decides among them.
+  ExecutionOptions execution(ExecutionOptions options) const {
+    options.arithmetic = arithmetic;
+    return options;
+  }
 };
 
 /// Lays the profile over the preset and the flags over both, and checks every option's range.

@@ -33,6 +33,10 @@ inline std::string name_of(Numerics value) {
   return std::string(kNumericsNames.at(static_cast<size_t>(value)));
 }
 inline std::string name_of(Dtype value) { return std::string(kDtypeNames.at(static_cast<size_t>(value))); }
+/// What follows "exact float32" in a sentence. Version 1 goes without saying.
+inline std::string arithmetic_suffix(int version) {
+  return version > 1 ? fmt::format(" in arithmetic {}", version) : "";
+}
 inline std::string name_of(Assurance value) {
   return std::string(kAssuranceNames.at(static_cast<size_t>(value)));
 }

@@ -7,6 +7,7 @@
 #include "engine/inputs.hpp"
 #include "engine/runner.hpp"
 #include "evidence/audit.hpp"
+#include "exact/arithmetic/rules.hpp"
 #include "report/plan_table.hpp"
 #include "report/read.hpp"
 #include "report/tokens.hpp"
@@ -91,6 +92,8 @@ Run record(const std::string& id, const ExecutionOptions& execution, const Bisec
                                 {"dtype", context.dtype},
                                 {"batch_size", std::to_string(batch.windows.size())},
                                 {"threads", std::to_string(threads)}});
+  // Recordings of version 1 name none.
+  if (context.arithmetic > 1) run.recording.context["arithmetic"] = std::to_string(context.arithmetic);
   std::vector<Step>& steps = run.recording.steps;
   const auto row = static_cast<std::int64_t>(windows.chosen % runner.batch_size());
   Model loaded =
@@ -112,6 +115,8 @@ ExecutionOptions first_run(const BisectOptions& options) {
   const Report report = read_report(*options.report);
   if (!options.chose_numerics && !options.chose_dtype)
     execution.numerics = value_named<Numerics>(kNumericsNames, report.context.numerics);
+  if (!execution.arithmetic && execution.numerics == Numerics::exact && report.context.arithmetic != 0)
+    execution.arithmetic = report.context.arithmetic;
   if (!options.chose_dtype && execution.numerics == Numerics::native)
     execution.dtype = value_named<Dtype>(kDtypeNames, report.context.dtype);
   if (!options.chose_activations &&
@@ -141,12 +146,15 @@ Diagnosis bisect(const BisectOptions& options, const Observer& observer) {
         "Say what to compare with, as in --against-device cuda, or keep this run with --record FILE.");
   if (against.batch_size.value_or(1) < 1 || against.threads.value_or(1) < 1)
     throw bad_input("--against-batch-size and --against-threads must be 1 or more.");
+  if (against.arithmetic && (*against.arithmetic < 1 || *against.arithmetic > exact::kNewestArithmetic))
+    throw bad_input("--against-arithmetic must be from 1 to {}.", exact::kNewestArithmetic);
   if (options.record) require_replaceable(*options.record);
   const ChosenWindow windows = read_windows(options, observer);
   const ExecutionOptions execution = first_run(options);
   ExecutionOptions other = execution;
   other.device = against.device.value_or(other.device);
   other.numerics = against.numerics.value_or(other.numerics);
+  if (against.arithmetic || other.numerics == Numerics::native) other.arithmetic = against.arithmetic;
   other.dtype = against.dtype.value_or(other.dtype);
   if (against.batch_size) other.batch_size = against.batch_size;
   if (against.threads) other.threads = against.threads;

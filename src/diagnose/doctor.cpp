@@ -74,10 +74,17 @@ void add_self_tests(const Device& device, int threads, Table& table, Diagnosis& 
     diagnosis.passed = false;
   }
   for (const std::string& path : paths) {
-    const std::string digest = run_self_test(device, path, threads);
-    table.rows.push_back(
-        {{"device", device.name()}, {"path", path}, {"digest", digest}, {"held", digest == kSelfTestDigest}});
-    diagnosis.passed &= digest == kSelfTestDigest;
+    // Version 1 has the plain key, which scripts read.
+    Json row = {{"device", device.name()}, {"path", path}};
+    bool held = true;
+    for (int version = 1; version <= exact::kNewestArithmetic; ++version) {
+      const std::string digest = run_self_test(device, path, version, threads);
+      row[version == 1 ? "digest" : fmt::format("digest_{}", version)] = digest;
+      held &= digest == kSelfTestDigests.at(version - 1);
+    }
+    row["held"] = held;
+    table.rows.push_back(row);
+    diagnosis.passed &= held;
   }
 }
 

@@ -23,11 +23,12 @@ struct Changes {
   std::optional<std::string> model;
   std::optional<std::string> device;
   std::optional<Numerics> numerics;
+  std::optional<std::int64_t> arithmetic;
   std::optional<Dtype> dtype;
   std::optional<std::int64_t> batch_size;
   std::optional<std::int64_t> threads;
 
-  bool any() const { return model || device || numerics || dtype || batch_size || threads; }
+  bool any() const { return model || device || numerics || arithmetic || dtype || batch_size || threads; }
 };
 
 struct BisectOptions {

@@ -10,7 +10,7 @@
 
 namespace lockstep::diagnose {
 
-std::string run_self_test(const Device& device, const std::string& path, int threads) {
+std::string run_self_test(const Device& device, const std::string& path, int arithmetic, int threads) {
   using namespace lowering;
   using exact::Operand;
   // None is a multiple of a tile.
@@ -19,7 +19,7 @@ std::string run_self_test(const Device& device, const std::string& path, int thr
   constexpr std::int64_t kVocabulary = 301;
 
   const exact::StandardFloatMode float_mode;
-  Operators operators(open_backend(device, path, threads), at::Device(device.name()),
+  Operators operators(open_backend(device, path, threads), arithmetic, at::Device(device.name()),
                       std::make_shared<lowering::PrecisionWatch>());
   std::uint64_t seed = 0;
   const auto drawn = [&](const Shape& shape, double deviation) {
@@ -39,13 +39,13 @@ std::string run_self_test(const Device& device, const std::string& path, int thr
   const Tensor qkv =
       seen(operators.linear(layer(x, 3 * kWidth, {.norm = {exact::Norm::Kind::layer, {}, {}, 1e-5F}})));
   const auto heads = qkv.unflatten(-1, {-1, 24}).transpose(1, 2).chunk(3, 1);
-  const Tensor mixed = seen(operators.attention(heads[0], heads[1], heads[2], {}, /*causal=*/true, 0.2F));
+  const Tensor mixed = seen(operators.attention({heads[0]}, {heads[1]}, heads[2], {}, /*causal=*/true, 0.2F));
   const Tensor y = seen(operators.linear(
       layer(mixed.transpose(1, 2).flatten(2), kWidth, {.activation = exact::Unary::gelu}), x));
   seen(operators.softmax(operators.matmul(y, y.mT()), -1));
   seen(operators.loss(layer(y, kVocabulary, {.norm = {exact::Norm::Kind::rms, {}, {}, 1e-6F}}),
                       at::arange(kTokens).to(operators.device())));
-  return hasher.hex().substr(0, kSelfTestDigest.size());
+  return hasher.hex().substr(0, kSelfTestDigests[0].size());
 }
 
 }  // namespace lockstep::diagnose

@@ -113,8 +113,12 @@ std::string bisect_command(const Reading& reference, const Reading& candidate) {
     if (theirs[i] != ours[i])
       command += ' ' + shell_word(fmt::format("--against-{}={}", theirs[i].first, theirs[i].second));
   }
+  // The first run takes its version from the report, and the second takes the first's or else version 1.
+  const int version = arithmetic_of(candidate);
+  const bool other_version = version != 0 && version != std::max(arithmetic_of(reference), 1);
+  if (other_version) command += fmt::format(" --against-arithmetic={}", version);
   // The same settings gave other losses, so the machines differ, and each must make a recording.
-  if (ours == theirs) command += " --record=window.safetensors";
+  if (ours == theirs && !other_version) command += " --record=window.safetensors";
   return fmt::format("{}{} {}", command, model.id.starts_with('-') ? " --" : "", shell_word(model.id));
 }
 

@@ -121,7 +121,8 @@ EvaluateResult result_of(const Report& report) {
           .divergence = report.divergence ? std::optional(report.divergence->summary) : std::nullopt,
           .gates = gates_of(report),
           .interval_caveat = interval_caveat(report).value_or(""),
-          .notices = caveats_with_intervals(report)};
+          .notices = caveats_with_intervals(report),
+          .arithmetic = report.context.arithmetic};
 }
 
 }  // namespace lockstep

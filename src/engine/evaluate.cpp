@@ -38,10 +38,11 @@ class Evaluation {
         job_(job),
         observer_(job.observer),
         config_(resolve_config(options, observer_)),
-        runner_(options.execution, config_.threads, config_.seed, job.local_observer,
+        runner_(config_.execution(options.execution), config_.threads, config_.seed, job.local_observer,
                 job.team.launch().local_rank) {
     plan(subjects);
     runner_.fit(plan_, models_, config_.kl);
+    runner_.suggest_arithmetic(models_.back(), observer_);
     for (const ModelRun& subject : std::span(models_).subspan(1)) reports_.push_back(describe_run(subject));
   }
 

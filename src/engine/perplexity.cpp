@@ -64,7 +64,7 @@ class BorrowedFolder {
 PerplexityResult measure(const PerplexityOptions& options, const Job& job) {
   const Observer& observer = job.observer;
   const Config config = resolve_config(options, observer);
-  Runner runner(options.execution, config.threads, config.seed, job.local_observer,
+  Runner runner(config.execution(options.execution), config.threads, config.seed, job.local_observer,
                 job.team.launch().local_rank);
   Inputs inputs = open_inputs(
       {options.model}, config, options.data, options.execution, job.local_observer,
@@ -76,6 +76,7 @@ PerplexityResult measure(const PerplexityOptions& options, const Job& job) {
 
   const ModelRun model{inputs.models.front(), options.execution.dtype};
   runner.fit(plan, {model});
+  runner.suggest_arithmetic(model, observer);
   Work work{.plan = plan,
             .models = {{model, "model", options.model, "model"}},
             .batching = batching_for(model.source, plan, observer),
@@ -111,6 +112,7 @@ PerplexityResult measure(const PerplexityOptions& options, const Job& job) {
                           .batch_size = runner.batch_size(),
                           .determinism = determinism.level,
                           .activations = activations_of(model.source)};
+  result.arithmetic = runner.context().arithmetic;
   result.precision_lost = scores.traits.precision_lost;
   if (!result.precision_lost.empty()) observer.note(precision_caveat(options.model, result.precision_lost));
   if (planned.size.bytes > 0)

@@ -179,12 +179,14 @@ Finding check_weights(const Report& report, const Sources& sources) {
 
 ExecutionOptions execution_for(const Report& report, ExecutionOptions options) {
   const bool exact = report.context.numerics == name_of(Numerics::exact);
-  if (exact && report.context.arithmetic != exact::kArithmeticVersion) {
+  if (exact && report.context.arithmetic > exact::kNewestArithmetic) {
     throw bad_input(
-        "The report has version {} of the exact arithmetic, and this Lockstep has {}. Upgrade it to replay.",
-        report.context.arithmetic, exact::kArithmeticVersion);
+        "The report has version {} of the exact arithmetic, and this Lockstep goes up to {}. Upgrade it to "
+        "replay.",
+        report.context.arithmetic, exact::kNewestArithmetic);
   }
   options.numerics = exact ? Numerics::exact : Numerics::native;
+  options.arithmetic = exact ? std::optional<std::int64_t>(report.context.arithmetic) : std::nullopt;
   options.dtype = value_named<Dtype>(kDtypeNames, report.context.dtype);
   options.allow_tf32 = false;
   check_execution(options);

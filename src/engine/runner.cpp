@@ -5,6 +5,7 @@
 #include "core/digest.hpp"
 #include "core/error.hpp"
 #include "core/names.hpp"
+#include "engine/arithmetic.hpp"
 #include "engine/inputs.hpp"
 #include "lowering/backend_choice.hpp"
 #include "runtime/determinism.hpp"
@@ -60,6 +61,7 @@ Runner::Runner(ExecutionOptions options, int threads, std::int64_t seed, const O
 void Runner::fit(const WindowPlan& plan, const std::vector<ModelRun>& models, bool compares) {
   model_options_.seq_len = plan.rules.width();
   model_options_.largest_id = plan.largest_id();
+  if (is_exact()) choose_arithmetic(models);
 
   const std::int64_t windows = std::ssize(plan.windows);
   std::int64_t usual = windows;
@@ -85,6 +87,23 @@ void Runner::fit(const WindowPlan& plan, const std::vector<ModelRun>& models, bo
   }
 }
 
+void Runner::choose_arithmetic(const std::vector<ModelRun>& models) {
+  int least = 1;
+  for (const ModelRun& model : models) least = std::max(least, least_arithmetic(model.source));
+  model_options_.arithmetic = static_cast<int>(options_.arithmetic.value_or(least));
+  for (const ModelRun& model : models) require_arithmetic(model.source, model_options_.arithmetic);
+}
+
+void Runner::suggest_arithmetic(const ModelRun& model, const Observer& observer) const {
+  if (!is_exact() || model_options_.arithmetic > 1 ||
+      !gains_by_version_2(model.source, model_options_.seq_len, exact_path_))
+    return;
+  observer.note(
+      "This run would be much faster with --arithmetic 2. Its digests are not those of version 1, so use the "
+      "same "
+      "version for reports that are to be compared.");
+}
+
 Model Runner::load(const ModelRun& model, std::optional<Tap> tap) const {
   ModelOptions options = tap ? options_for(model) : placed_options(model);
   options.tap = std::move(tap);
@@ -94,7 +113,7 @@ Model Runner::load(const ModelRun& model, std::optional<Tap> tap) const {
 RunContext Runner::context() const {
   RunContext context{.device = device().name(),
                      .numerics = name_of(options_.numerics),
-                     .arithmetic = is_exact() ? exact::kArithmeticVersion : 0,
+                     .arithmetic = is_exact() ? model_options_.arithmetic : 0,
                      .dtype = name_of(options_.dtype),
                      .tf32 = options_.allow_tf32,
                      .batch_size = batch_size(),

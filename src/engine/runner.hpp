@@ -31,9 +31,12 @@ class Runner {
   Runner(ExecutionOptions options, int threads, std::int64_t seed, const Observer& observer,
          int local_rank = 0);
 
-  /// Chooses the one batch size for all of `models`, and refuses a plan that does not fit one of them.
-  /// `compares` is as in a Work.
+  /// Chooses the one batch size and version of the arithmetic for all of `models`, and refuses a plan that
+  /// does not fit one of them. `compares` is as in a Work.
   void fit(const WindowPlan& plan, const std::vector<ModelRun>& models, bool compares = false);
+
+  /// After fit(), gives a notice if another version would be much faster.
+  void suggest_arithmetic(const ModelRun& model, const Observer& observer) const;
 
   /// A trace's guard then draws its cuts from this, and not from the run's seed.
   void set_guard_seed(std::int64_t seed) { model_options_.guard_seed = seed; }
@@ -58,6 +61,7 @@ class Runner {
   Timings& timings() { return timings_; }
 
  private:
+  void choose_arithmetic(const std::vector<ModelRun>& models);
   ModelOptions options_for(const ModelRun& model) const;
   /// With its stretch, of which it gives notice.
   ModelOptions placed_options(const ModelRun& model) const;

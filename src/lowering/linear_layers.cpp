@@ -52,14 +52,6 @@ std::optional<Spelling> spelling_of(Node* node) {
   return std::nullopt;
 }
 
-bool is_row_norm(const Node* node) {
-  if (node->kind() != aten::layer_norm && node->kind() != aten::rms_norm) return false;
-  const Node* shape = node->input(1)->node();
-  if (shape->kind() == c10::prim::ListConstruct) return shape->inputs().size() == 1;
-  const std::optional<IValue> constant = jit::toIValue(node->input(1));
-  return constant && constant->toListRef().size() == 1;
-}
-
 std::optional<exact::Unary> activation_of(const Value* value) {
   const auto function = unary_of(value->node());
   return function <= exact::kLastActivation ? function : std::nullopt;

@@ -45,15 +45,16 @@ void refuse_unknown(jit::Graph& graph, const SharedOperators& operators) {
 
 }  // namespace
 
-SharedOperators lower_to_exact(const std::shared_ptr<jit::Graph>& graph, const Device& device, int threads,
-                               std::shared_ptr<PrecisionWatch> watch) {
-  auto operators = std::make_shared<Operators>(open_backend(device, exact_path(device), threads),
+SharedOperators lower_to_exact(const std::shared_ptr<jit::Graph>& graph, const Device& device, int arithmetic,
+                               int threads, std::shared_ptr<PrecisionWatch> watch) {
+  auto operators = std::make_shared<Operators>(open_backend(device, exact_path(device), threads), arithmetic,
                                                at::Device(device.name()), std::move(watch));
   fold_constants(*graph);
   jit::EliminateDeadCode(graph);
   refuse_unknown(*graph, operators);
 
   const bool in_place = std::ranges::any_of(all_nodes(graph->block()), works_in_place);
+  if (!in_place && arithmetic > 1) fuse_head_steps(graph);
   lower_linear_layers(*graph, operators, /*fuse=*/!in_place, threads);
   for (jit::Node* node : all_nodes(graph->block())) {
     // Our results may be laid out otherwise than LibTorch's, and then have no such view.

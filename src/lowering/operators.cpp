@@ -3,20 +3,17 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/full.h>
-#include <ATen/ops/ones.h>
 
 #include <algorithm>
 #include <numeric>
 
-#include "core/error.hpp"
+#include "lowering/operands.hpp"
 
 namespace lockstep::lowering {
 namespace {
 
 using exact::Binary;
 using std::int64_t;
-
-const float* data_of(const Tensor& x) { return x.defined() ? x.const_data_ptr<float>() : nullptr; }
 
 exact::Rows rows_of(const Tensor& matrix) {
   return {data_of(matrix), matrix.size(0), matrix.size(1), matrix.stride(0)};
@@ -26,15 +23,9 @@ exact::Packed packed_of(const PackedTensor& x) {
   return {x.bytes.const_data_ptr(), c10::multiply_integers(x.shape) / x.shape.back(), x.shape.back()};
 }
 
-Tensor with_dense_rows(const Tensor& x) { return x.stride(-1) == 1 ? x : x.contiguous(); }
-
 Tensor sample_of_weights(const Tensor& rows) {
   const int64_t step = (rows.size(0) - 1) / PrecisionWatch::kWeightRows + 1;
   return rows.slice(0, 0, rows.size(0), step).clone(at::MemoryFormat::Contiguous);
-}
-
-void require_elements(const Tensor& x) {
-  if (x.dim() == 0 || x.numel() == 0) throw bad_input("it is given the shape {}", c10::str(x.sizes()));
 }
 
 void require_summable(int64_t logits) {
@@ -54,12 +45,16 @@ Shape Layer::output_shape() const {
   return shape;
 }
 
-Operators::Operators(std::unique_ptr<exact::Backend> backend, at::Device device,
+Operators::Operators(std::unique_ptr<exact::Backend> backend, int arithmetic, at::Device device,
                      std::shared_ptr<PrecisionWatch> watch)
-    : backend_(std::move(backend)), device_(device), watch_(std::move(watch)) {}
+    : backend_(std::move(backend)), arithmetic_(arithmetic), device_(device), watch_(std::move(watch)) {}
 
 Tensor Operators::empty(at::IntArrayRef shape) const {
   return at::empty(shape, at::dtype(at::kFloat).device(device_));
+}
+
+Tensor Operators::bytes(size_t count) const {
+  return at::empty({static_cast<int64_t>(count)}, at::dtype(at::kByte).device(device_));
 }
 
 Tensor Operators::scalar(double value) const {
@@ -151,8 +146,9 @@ Tensor Operators::sum(const Tensor& x, Shape dims, bool keep_dims, bool mean) {
 Tensor Operators::packed_room(exact::Operand operand, int64_t count, int64_t width) const {
   if (width > exact::kMaxWidth)
     throw bad_input("it sums {} terms, and at most {} fit", width, exact::kMaxWidth);
-  return at::empty({static_cast<int64_t>(backend_->packed_bytes(operand, count, width))},
-                   at::dtype(at::kByte).device(device_));
+  if (width > exact::kMaxNarrowWidth && arithmetic_ == 1)
+    throw bad_input("it sums {} terms, and over {} need --arithmetic 2", width, exact::kMaxNarrowWidth);
+  return bytes(backend_->packed_bytes(operand, count, width));
 }
 
 PackedTensor Operators::pack_pieces(const Tensor& weights,
@@ -203,7 +199,7 @@ PackedTensor Operators::digits(exact::Operand operand, const Tensor& x, const St
   const Shape shape =
       steps.times.defined() ? at::infer_size(x.sizes(), steps.times.sizes()) : x.sizes().vec();
   const Tensor in = matrix(x.expand(shape));
-  const Tensor bytes = packed_room(operand, in.size(0), in.size(1));
+  const Tensor room = packed_room(operand, in.size(0), in.size(1));
   const Tensor weight = parameter(steps.norm.weight, in.size(1));
   const Tensor bias = parameter(steps.norm.bias, in.size(1));
   const Tensor times = steps.times.defined() ? matrix(floats(steps.times).expand(shape)) : Tensor();
@@ -212,8 +208,8 @@ PackedTensor Operators::digits(exact::Operand operand, const Tensor& x, const St
                   .activation = steps.activation,
                   .times = data_of(times),
                   .times_stride = times.defined() ? times.stride(0) : 0},
-                 bytes.data_ptr());
-  return {bytes, shape};
+                 room.data_ptr());
+  return {room, shape};
 }
 
 Tensor Operators::linear(const Layer& layer, const Tensor& residual) {
@@ -249,48 +245,6 @@ Tensor Operators::matmul(const Tensor& a, const Tensor& b) {
       {data_of(left), data_of(right), c10::multiply_integers(batch), a.size(-2), a.size(-1), b.size(-1)},
       out.data_ptr<float>());
   return out;
-}
-
-Tensor Operators::attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
-                            const Tensor& mask, bool causal, float scale) {
-  require_elements(queries);
-  require_elements(keys);
-  // The two ways round differently. So that a window's length cannot choose between them, a mask is never
-  // looked into, even one that is causal.
-  const bool tiled =
-      causal && !mask.defined() && queries.dim() == 4 && keys.dim() == 4 && keys.sizes() == values.sizes() &&
-      keys.size(0) == queries.size(0) && queries.size(1) % keys.size(1) == 0 &&
-      keys.sizes().slice(2) == queries.sizes().slice(2) && keys.size(3) <= exact::kMaxHeadWidth;
-  if (!tiled) return attention_in_steps(queries, keys, values, mask, causal, scale);
-
-  const Tensor q = with_dense_rows(floats(queries));
-  const Tensor k = with_dense_rows(floats(keys));
-  const Tensor v = with_dense_rows(floats(values));
-  const auto heads = [](const Tensor& x) {
-    return exact::Heads{data_of(x), x.stride(0), x.stride(1), x.stride(2)};
-  };
-  const Tensor out = empty({q.size(0), q.size(2), q.size(1), q.size(3)});
-  backend_->attention(
-      {heads(q), heads(k), heads(v), q.size(0), q.size(1), k.size(1), q.size(2), q.size(3), scale},
-      out.data_ptr<float>());
-  return out.transpose(1, 2);
-}
-
-Tensor Operators::attention_in_steps(const Tensor& queries, const Tensor& keys, const Tensor& values,
-                                     Tensor mask, bool causal, float scale) {
-  const auto for_each_head = [&](const Tensor& x) {
-    const bool grouped = x.dim() > 2 && queries.dim() > 2 && x.size(-3) < queries.size(-3);
-    return grouped ? x.repeat_interleave(queries.size(-3) / x.size(-3), -3) : x;
-  };
-  Tensor scores = combine(Binary::mul, matmul(queries, for_each_head(keys).mT()), scalar(scale));
-  if (mask.defined() && mask.scalar_type() != at::kBool)
-    scores = combine(Binary::add, scores, std::exchange(mask, {}));
-  if (mask.defined()) scores.masked_fill_(mask.logical_not(), -HUGE_VAL);
-  if (causal) {
-    const Tensor all = at::ones({scores.size(-2), scores.size(-1)}, at::dtype(at::kBool).device(device_));
-    scores.masked_fill_(all.triu(1), -HUGE_VAL);
-  }
-  return matmul(softmax(scores, -1), for_each_head(values));
 }
 
 Tensor Operators::loss(const Tensor& logits, const Tensor& targets) {

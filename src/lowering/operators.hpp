@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "exact/backend.hpp"
@@ -30,6 +31,16 @@ struct Steps {
   NormStep norm;
   exact::Unary activation = exact::Unary::identity;
   Tensor times;
+};
+
+/// Queries or keys with steps still to take, as exact::HeadSteps. Without them `values` is the operand
+/// itself.
+struct PendingHeads {
+  Tensor values;  ///< With steps, [windows, tokens, heads, width]. The operand has heads before tokens.
+  NormStep norm;
+  Tensor cosines;  ///< Defined if there are steps.
+  Tensor sines;
+  std::optional<std::int64_t> turning;  ///< Unless the whole head turns.
 };
 
 /// A tensor whose rows, along its last dimension, have become digits.
@@ -61,7 +72,7 @@ struct Head {
 /// Tensors of integers, and scalars of any type, are rounded to float32 first. Results are float32.
 class Operators {
  public:
-  Operators(std::unique_ptr<exact::Backend> backend, at::Device device,
+  Operators(std::unique_ptr<exact::Backend> backend, int arithmetic, at::Device device,
             std::shared_ptr<PrecisionWatch> watch);
 
   at::Device device() const { return device_; }
@@ -90,8 +101,8 @@ class Operators {
   Tensor matmul(const Tensor& a, const Tensor& b);
 
   /// scaled_dot_product_attention. `mask` may be undefined.
-  Tensor attention(const Tensor& queries, const Tensor& keys, const Tensor& values, const Tensor& mask,
-                   bool causal, float scale);
+  Tensor attention(const PendingHeads& queries, const PendingHeads& keys, const Tensor& values,
+                   const Tensor& mask, bool causal, float scale);
 
   /// One loss for each row of logits. The targets must lie within a row.
   Tensor loss(const Tensor& logits, const Tensor& targets);
@@ -109,10 +120,17 @@ class Operators {
   /// A weight or a bias: `width` dense floats, or undefined as it came.
   Tensor parameter(const Tensor& x, std::int64_t width) const;
   Tensor empty(at::IntArrayRef shape) const;
+  Tensor bytes(size_t count) const;
+  /// The operand, after any steps.
+  Tensor stepped(const PendingHeads& heads);
+  Tensor attention_by_floats(const Tensor& queries, const Tensor& keys, const Tensor& values, float scale);
+  Tensor attention_by_digits(const PendingHeads& queries, const PendingHeads& keys, const Tensor& values,
+                             float scale);
   Tensor attention_in_steps(const Tensor& queries, const Tensor& keys, const Tensor& values, Tensor mask,
                             bool causal, float scale);
 
   std::unique_ptr<exact::Backend> backend_;
+  int arithmetic_;
   at::Device device_;
   std::shared_ptr<PrecisionWatch> watch_;
 };

@@ -93,10 +93,15 @@ Tensor sum(const Call& call) {
 
 Tensor attention(const Call& call) {
   if (call.number("dropout_p", 0) != 0) throw bad_input("it has dropout, which is random");
-  const Tensor queries = call.operand(0);
-  return call.operators.attention(queries, call.operand(1), call.operand(2),
-                                  tensor_or_none(call.named("attn_mask")), call.named("is_causal").toBool(),
-                                  static_cast<float>(call.number("scale", 1 / std::sqrt(queries.size(-1)))));
+  const auto heads = [&](size_t i) {
+    return call.inputs[i].isTensor() ? PendingHeads{call.inputs[i].toTensor()}
+                                     : unbox<PendingHeads>(call.inputs[i]);
+  };
+  const PendingHeads queries = heads(0);
+  return call.operators.attention(
+      queries, heads(1), call.operand(2), tensor_or_none(call.named("attn_mask")),
+      call.named("is_causal").toBool(),
+      static_cast<float>(call.number("scale", 1 / std::sqrt(queries.values.size(-1)))));
 }
 
 Tensor dropout(const Call& call) {
@@ -187,6 +192,14 @@ std::optional<Unary> unary_of(const jit::Node* node) {
   const auto found = functions.find(plain_name(node));
   if (found == functions.end() || node->inputs().size() != 1) return std::nullopt;
   return found->second;
+}
+
+bool is_row_norm(const jit::Node* node) {
+  if (node->kind() != c10::aten::layer_norm && node->kind() != c10::aten::rms_norm) return false;
+  const jit::Node* shape = node->input(1)->node();
+  if (shape->kind() == c10::prim::ListConstruct) return shape->inputs().size() == 1;
+  const std::optional<IValue> constant = jit::toIValue(node->input(1));
+  return constant && constant->toListRef().size() == 1;
 }
 
 NormStep norm_of(c10::Symbol kind, Inputs inputs) {

@@ -17,6 +17,7 @@ namespace lockstep {
 struct ModelOptions {
   Device device;
   Numerics numerics = Numerics::native;
+  int arithmetic = 1;  ///< The version of exact numerics.
   Dtype dtype = Dtype::float32;
   /// The largest batch and token id that it will be given.
   std::int64_t batch_size = 1;

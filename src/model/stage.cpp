@@ -12,7 +12,7 @@ Stage::Stage(std::shared_ptr<torch::jit::Graph> graph, const ModelOptions& optio
     : graph_(std::move(graph)) {
   const exact::StandardFloatMode float_mode;
   if (options.numerics == Numerics::exact)
-    exact_ = lower_to_exact(graph_, options.device, options.threads, watch);
+    exact_ = lower_to_exact(graph_, options.device, options.arithmetic, options.threads, watch);
   adaptations_ = place_graph(*graph_, options.device, options.dtype, options.threads);
   code_ = torch::jit::Code(graph_, "forward");
 }

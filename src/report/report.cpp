@@ -1,11 +1,13 @@
 #include "report/report.hpp"
 
 #include "core/digest.hpp"
+#include "core/names.hpp"
 
 namespace lockstep {
 
 std::string precision_of(const Report& report) {
   return report.context.numerics + ' ' + (report.context.tf32 ? "TF32" : report.context.dtype) +
+         arithmetic_suffix(report.context.arithmetic) +
          (report.subject.dtype.empty() ? "" : " with a " + report.subject.dtype + " subject");
 }
 

@@ -10,41 +10,50 @@ from support.program import ROOT
 
 NUMBERS = "".join(f"{n}\n" for n in range(1, 101)).encode()
 # A promise across releases. Other digests need a new version of the arithmetic.
-VERSION = 1
 DIGESTS = {
-    "tiny-gpt2": "cff47ea803926a6ad70fb3e762ba1d8d43114b01273df65655792e6d1055d611",
-    "tiny-llama": "e4f778678c3871363bceb2335d5d65ffcd31c85ad59e7fd95c027fe6b9d903cc",
+    (1, "tiny-gpt2"): "cff47ea803926a6ad70fb3e762ba1d8d43114b01273df65655792e6d1055d611",
+    (1, "tiny-llama"): "e4f778678c3871363bceb2335d5d65ffcd31c85ad59e7fd95c027fe6b9d903cc",
+    (2, "tiny-gpt2"): "bf89d0bfda85799ae0764fba1ecdac2a2e3e6073c9fff1f8b4982a99b6a46ef0",
+    (2, "tiny-llama"): "92d8ebd9f75b982dcc07920fd1ded17816084e3ec995ea28c8fc80ed76d89708",
 }
 # Of tiny-llama from tiny-gpt2.
-DIVERGENCE = "305b8b75b109aeed996025df5aba2358667964f8d2dcc8eb5077f07bea255237"
+DIVERGENCES = {
+    1: "305b8b75b109aeed996025df5aba2358667964f8d2dcc8eb5077f07bea255237",
+    2: "ed429245087f90b9a8226dc12d30a13142fe544e956d507d2abe43329005dd30",
+}
+PAGE = (ROOT / "docs/arithmetic.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("shape", DIGESTS)
-def test_the_program_gives_the_test_vectors(evaluate, tmp_path, shape):
-    model, data = write_model(tmp_path / shape, SHAPES[shape]), tmp_path / "numbers.txt"
-    data.write_bytes(NUMBERS)
-    result = evaluate(model, numerics="exact", data=data, seq_len=146, preview_n=1, final_n=1, seed=2)
-    assert result.report["lockstep"]["arithmetic"] == VERSION
-    assert result.digests["subject_losses"] == DIGESTS[shape]
-
-
-@pytest.mark.parametrize("shape", DIGESTS)
-def test_the_page_gives_the_test_vectors(tmp_path, shape):
-    windows = np.frombuffer(NUMBERS, np.uint8).reshape(2, 146)
-    losses = arithmetic.losses(write_model(tmp_path, SHAPES[shape]), windows)
-    assert hashlib.sha256(losses.astype("<f4").tobytes()).hexdigest() == DIGESTS[shape]
-    assert DIGESTS[shape] in (ROOT / "docs/arithmetic.md").read_text(encoding="utf-8")
-
-
-def test_the_program_and_the_page_give_the_divergence(evaluate, tmp_path):
-    baseline, subject = (write_model(tmp_path / shape, SHAPES[shape]) for shape in DIGESTS)
+@pytest.fixture
+def on_numbers(evaluate, tmp_path):
     (tmp_path / "numbers.txt").write_bytes(NUMBERS)
-    flags = dict(data=tmp_path / "numbers.txt", seq_len=146, preview_n=1, final_n=1, seed=2)
-    result = evaluate(baseline, subject=subject, numerics="exact", kl=True, **flags)
-    kl, same_top = arithmetic.divergence(baseline, subject, result.tokens["ids"])
+    plan = dict(data=tmp_path / "numbers.txt", seq_len=146, preview_n=1, final_n=1, seed=2)
+    return lambda model, **flags: evaluate(model, numerics="exact", **plan, **flags)
+
+
+@pytest.mark.parametrize(("version", "shape"), DIGESTS)
+def test_the_program_gives_the_test_vectors(on_numbers, tmp_path, version, shape):
+    result = on_numbers(write_model(tmp_path / shape, SHAPES[shape]), arithmetic=version)
+    assert result.report["lockstep"]["arithmetic"] == version
+    assert result.digests["subject_losses"] == DIGESTS[version, shape]
+
+
+@pytest.mark.parametrize(("version", "shape"), DIGESTS)
+def test_the_page_gives_the_test_vectors(tmp_path, version, shape):
+    windows = np.frombuffer(NUMBERS, np.uint8).reshape(2, 146)
+    losses = arithmetic.losses(write_model(tmp_path, SHAPES[shape]), windows, version)
+    assert hashlib.sha256(losses.astype("<f4").tobytes()).hexdigest() == DIGESTS[version, shape]
+    assert DIGESTS[version, shape] in PAGE
+
+
+@pytest.mark.parametrize("version", DIVERGENCES)
+def test_the_program_and_the_page_give_the_divergence(on_numbers, tmp_path, version):
+    baseline, subject = (write_model(tmp_path / name, SHAPES[name]) for name in ("tiny-gpt2", "tiny-llama"))
+    result = on_numbers(baseline, subject=subject, kl=True, arithmetic=version)
+    kl, same_top = arithmetic.divergence(baseline, subject, result.tokens["ids"], version)
     assert hashlib.sha256(kl.tobytes() + same_top.tobytes()).hexdigest() == result.digests["divergence"]
-    assert result.digests["divergence"] == DIVERGENCE
-    assert DIVERGENCE in (ROOT / "docs/arithmetic.md").read_text(encoding="utf-8")
+    assert result.digests["divergence"] == DIVERGENCES[version]
+    assert DIVERGENCES[version] in PAGE
 
 
 # The test vectors' rows are too narrow to come round to a partial sum twice, and these are not.
@@ -57,13 +66,46 @@ def test_the_program_and_the_page_give_the_divergence(evaluate, tmp_path):
         SHAPES["tiny-llama"]
         | {"hidden_size": 264, "head_dim": 20, "rope_theta": 300.7}
         | {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": False},
+        SHAPES["tiny-qwen3"] | {"head_dim": 136},
     ],
-    ids=["gpt2", "llama"],
+    ids=["gpt2", "llama", "qwen3"],
 )
-def test_the_page_gives_the_programs_bits_for_other_settings(evaluate, tmp_path, config):
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_page_gives_the_programs_bits_for_other_settings(evaluate, tmp_path, config, version):
     model = write_model(tmp_path, config)
-    result = evaluate(model, numerics="exact", seq_len=80, preview_n=1, final_n=1)
-    np.testing.assert_array_equal(result.losses[:, 1:], arithmetic.losses(model, result.tokens["ids"]))
+    result = evaluate(model, numerics="exact", arithmetic=version, seq_len=80, preview_n=1, final_n=1)
+    np.testing.assert_array_equal(
+        result.losses[:, 1:], arithmetic.losses(model, result.tokens["ids"], version)
+    )
+
+
+def test_the_page_gives_the_programs_bits_for_the_widest_layer_and_head(evaluate, tmp_path):
+    sizes = {"hidden_size": 8, "intermediate_size": 65536, "head_dim": 512, "num_hidden_layers": 1}
+    model = write_model(tmp_path, SHAPES["tiny-llama"] | sizes)
+    result = evaluate(model, numerics="exact", seq_len=8, preview_n=1, final_n=1)
+    np.testing.assert_array_equal(result.losses[:, 1:], arithmetic.losses(model, result.tokens["ids"], 2))
+
+
+@pytest.mark.parametrize(
+    ("options", "digest"),
+    [
+        ({}, "f94badb1946c32af"),
+        ({"window": 70}, "075a1e6c827a439c"),
+        ({"cap": 1.5}, "3740ad3cbc263a87"),
+        ({"sinks": np.float32([-1, 3])}, "8404597155f7a33c"),
+    ],
+    ids=["plain", "window", "cap", "sinks"],
+)
+def test_the_page_gives_the_vectors_of_attention(options, digest):
+    """tests/unit/exact/attention_test.cpp holds the reference to the same digests."""
+
+    def operand(heads, width, factor):
+        i = np.arange(300 * heads * width)
+        return ((factor * i * i % 1009 - 504) / 256).astype(np.float32).reshape(300, heads, width)
+
+    y = arithmetic.digit_attention(operand(2, 24, 1), operand(1, 24, 2), operand(1, 10, 3), 0.25, **options)
+    assert hashlib.sha256(y.astype("<f4").tobytes()).hexdigest()[:16] == digest
+    assert digest in PAGE
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -40,7 +40,9 @@ def test_every_row_is_measured_or_says_why_not(results):
     text, rows = results
     assert [name for name, row in rows.items() if row["measurements"]] == [
         *("transformers fp32", "transformers fp32, batch 1", "transformers bf16"),
-        *("lockstep native", "lockstep native, batch 2", "lockstep exact", "lockstep exact, batch 2"),
+        *("lockstep native", "lockstep native, batch 2"),
+        *("lockstep native bf16", "lockstep native bf16, batch 2"),
+        *("lockstep exact", "lockstep exact, batch 2", "lockstep exact 2", "lockstep exact 2, batch 2"),
     ]
     assert all(f"\n{name} " in text for name in rows)
     assert "transformers tf32 was skipped. TF32 exists only on CUDA" in text
@@ -56,20 +58,24 @@ def test_rates_count_scored_tokens(results):
         rate = 7 * 31 / rows[name]["measurements"][0]["seconds"]
         assert rows[name]["tokens_per_second"] == pytest.approx(rate)
         assert rows[name]["ratio"] == pytest.approx(rate / baseline)
+        assert rows[name]["bf16_ratio"] == pytest.approx(
+            rate / rows["transformers bf16"]["tokens_per_second"]
+        )
 
 
 def test_errors_suit_each_precision(results):
     _, rows = results
-    for name in ("transformers fp32", "lockstep native", "lockstep exact"):
+    for name in ("transformers fp32", "lockstep native", "lockstep exact", "lockstep exact 2"):
         assert rows[name]["perplexity_error"] < rows[name]["rms_error"] < 5e-5
-    assert 1e-3 < rows["transformers bf16"]["rms_error"] < 0.1
+    for name in ("transformers bf16", "lockstep native bf16"):
+        assert 1e-3 < rows[name]["rms_error"] < 0.1
 
 
 def test_the_digest_is_that_of_an_evaluation(results, evaluate):
     text, rows = results
     digest = evaluate(numerics="exact", preview_n=4, final_n=3).digests["subject_losses"]
     assert rows["lockstep exact"]["digest"] == rows["lockstep exact, batch 2"]["digest"] == digest
-    assert digest in text
+    assert digest in text and rows["lockstep exact 2"]["digest"] != digest
 
 
 @pytest.mark.skipif(not shutil.which("llama-perplexity"), reason="needs llama-perplexity on the PATH")

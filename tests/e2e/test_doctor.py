@@ -9,7 +9,8 @@ def test_every_device_and_path_passes(instrument, evaluate):
     result = instrument("doctor")
     assert len(result["devices"]) == 1 + torch.cuda.device_count() + has_mps()
     assert all(row["held"] for key in ("settings", "proofs", "self_test") for row in result[key])
-    assert len({row["digest"] for row in result["self_test"]}) == 1
+    (digests,) = {(row["digest"], row["digest_2"]) for row in result["self_test"]}
+    assert digests[0] != digests[1]
     assert "portable" in [row["path"] for row in result["self_test"]]
     platform = {row["field"]: row["value"] for row in result["platform"] if row["device"] == "cpu"}
     assert platform == evaluate().report["lockstep"]["platform"]

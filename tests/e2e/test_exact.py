@@ -14,9 +14,10 @@ def model(request, tmp_path_factory):
     return write_model(tmp_path_factory.mktemp("model"), SHAPES[request.param])
 
 
-@pytest.fixture(scope="module")
-def exact(evaluate):
-    return lambda *model, **flags: evaluate(*model, **(dict(numerics="exact", seq_len=150) | flags))
+@pytest.fixture(scope="module", params=[1, 2], ids="arithmetic{}".format)
+def exact(evaluate, request):
+    defaults = dict(numerics="exact", arithmetic=request.param, seq_len=150)
+    return lambda *model, **flags: evaluate(*model, **(defaults | flags))
 
 
 def test_batches_threads_and_cpu_paths_give_one_digest(exact, model):
@@ -39,9 +40,9 @@ def test_cuda_gives_the_digest_of_the_cpu(exact, model, cuda):
         assert result.digests == expected
 
 
-def test_the_report_that_a_gpu_made_is_reproduced(exact, lockstep, verify, tmp_path):
+def test_the_report_that_a_gpu_made_is_reproduced(evaluate, lockstep, verify, tmp_path):
     stored = ROOT / "reports/cuda_check/exact_cuda"
-    result = exact(write_model(tmp_path, SHAPES["gpt2"]), seq_len=256)
+    result = evaluate(write_model(tmp_path, SHAPES["gpt2"]), numerics="exact", seq_len=256)
     report = json.loads((stored / "evaluation.report.json").read_text())
     assert report["meta"]["device"] == "cuda:0" and result.digests == report["lockstep"]["digests"]
     assert lockstep("drift", stored, result.folder, "--require-devices", "cpu,cuda").returncode == 0
@@ -64,7 +65,7 @@ def test_a_shorter_or_padded_window_keeps_its_bits(exact, model, tmp_path):
         assert whole.startswith(second_window(seq_len, length))
 
 
-def test_sixteen_bit_weights_are_widened_exactly(exact, model, tmp_path):
+def test_sixteen_bit_weights_are_widened_exactly(evaluate, model, tmp_path):
     for kind in ("half", "bfloat16"):
         narrow = edited_copy(
             model, tmp_path / kind, lambda all, kind=kind: {k: getattr(v, kind)() for k, v in all.items()}
@@ -72,26 +73,31 @@ def test_sixteen_bit_weights_are_widened_exactly(exact, model, tmp_path):
         wide = edited_copy(
             narrow, tmp_path / f"wide-{kind}", lambda all: {k: v.float() for k, v in all.items()}
         )
-        digests = exact(narrow, subject=wide).digests
+        digests = evaluate(narrow, subject=wide, numerics="exact").digests
         assert digests["baseline_losses"] == digests["subject_losses"]
 
 
 @pytest.mark.parametrize("activation", ["gelu", "gelu_new", "relu", "silu"])
-def test_each_activation_is_close_to_float64(exact, evaluate, tmp_path, activation):
+def test_each_activation_is_close_to_float64(evaluate, tmp_path, activation):
     folder = write_model(tmp_path, SHAPES["tiny-gpt2"] | {"activation_function": activation})
-    assert np.abs(exact(folder).losses - evaluate(folder, seq_len=150, dtype="float64").losses).max() < 3e-5
+    ours, truth = (
+        evaluate(folder, seq_len=150, **flags) for flags in [{"numerics": "exact"}, {"dtype": "float64"}]
+    )
+    assert np.abs(ours.losses - truth.losses).max() < 3e-5
 
 
-@pytest.mark.parametrize("model_id", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"])
-def test_trained_weights_are_as_accurate_as_promised(evaluate, hub_model, model_id):
+@pytest.mark.parametrize(
+    "model_id", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M", "EleutherAI/pythia-14m"]
+)
+def test_trained_weights_have_at_most_twice_the_error_of_float32(evaluate, hub_model, model_id):
     def losses(**flags):
-        result = evaluate(hub_model(model_id), seq_len=64, preview_n=1, final_n=2, **flags)
+        result = evaluate(hub_model(model_id), seq_len=256, preview_n=1, final_n=2, **flags)
         return result.losses[:, 1:].astype(float)
 
     truth = losses(dtype="float64")
-    error = losses(numerics="exact") - truth
-    assert abs(error.mean()) < 1e-5
-    assert np.linalg.norm(error) < 20 * np.linalg.norm(losses() - truth)
+    allowed = 2 * np.linalg.norm(losses() - truth)
+    for version in (1, 2):
+        assert np.linalg.norm(losses(numerics="exact", arithmetic=version) - truth) < allowed
 
 
 @pytest.mark.parametrize("bad", [float("nan"), float("inf")])
@@ -101,12 +107,6 @@ def test_a_weight_that_is_not_finite_gives_no_number(exact, tiny_model, tmp_path
         return weights
 
     assert "is NaN in window 0" in exact(edited_copy(tiny_model, tmp_path / "bad", spoil), status=3).stderr
-
-
-def test_the_report_names_the_arithmetic(exact, evaluate):
-    ours = exact(threads=3).report["lockstep"]
-    assert (ours["numerics"], ours["arithmetic"]) == ("exact", 1)
-    assert not evaluate().report["lockstep"].get("arithmetic")
 
 
 def test_what_exact_numerics_cannot_do_is_refused(exact):

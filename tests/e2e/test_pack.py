@@ -199,7 +199,10 @@ def test_the_steps_of_the_example_workflow(verify, program, tiny_model, keys, tm
         return run(ROOT / "scripts/pipeline.sh", *arguments, env={"LOCKSTEP": program} | env, cwd=tmp_path)
 
     flags = ["--baseline", tiny_model, "--subject", tiny_model, "--data", SAMPLE, "--seq-len=32"]
-    assert step("evaluate", "cpu", *flags).returncode == 0
+    assert step("evaluate", "cpu", "--arithmetic", "2", *flags).returncode == 0
+    assert (
+        '"arithmetic": 2' in (tmp_path / "runs/pipeline/reports/exact_cpu/evaluation.report.json").read_text()
+    )
     env = dict(SIGNING_KEY=keys[0].read_text(), GITHUB_STEP_SUMMARY=tmp_path / "summary.md")
     assert step("publish", "cpu", "--bands=fp32", **env).returncode == 0
     assert "PASS" in (tmp_path / "summary.md").read_text()

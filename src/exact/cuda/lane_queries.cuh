@@ -92,19 +92,24 @@ class LaneQueries {
   __device__ __forceinline__ void store(const DigitAttention& a, const Job& job, float* out) const {
     const int first = job.slab * Channels + column();
     const int room = static_cast<int>(a.value_width) - first;
-    const bool in_pairs = a.value_width % 2 == 0 && reinterpret_cast<uintptr_t>(out) % sizeof(float2) == 0;
+    const bool in_pairs =
+        a.value_width % Channels == 0 && reinterpret_cast<uintptr_t>(out) % sizeof(float2) == 0;
     const float factors[2] = {kUnrotated / fold_keys(totals_[0]), kUnrotated / fold_keys(totals_[1])};
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
       if (token_ + 8 * h >= a.tokens) break;
       float* row =
           out + ((job.batch * a.tokens + token_ + 8 * h) * a.heads + job.head) * a.value_width + first;
+      const auto result = [&](int k) { return mixed_[k / 8 * 4 + 2 * h + k % 2] * factors[h]; };
+      if (in_pairs) {
 #pragma unroll
-      for (int k = 0; k < Channels; k += 8) {
-        const float2 pair = {mixed_[k / 2 + 2 * h] * factors[h], mixed_[k / 2 + 2 * h + 1] * factors[h]};
-        if (in_pairs && k < room) *reinterpret_cast<float2*>(row + k) = pair;
-        if (!in_pairs && k < room) row[k] = pair.x;
-        if (!in_pairs && k + 1 < room) row[k + 1] = pair.y;
+        for (int k = 0; k < Channels; k += 8)
+          *reinterpret_cast<float2*>(row + k) = {result(k), result(k + 1)};
+        continue;
+      }
+#pragma unroll
+      for (int k = 0; k < Channels; ++k) {
+        if (k % 8 < 2 && k < room) row[k] = result(k);
       }
     }
   }

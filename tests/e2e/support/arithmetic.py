@@ -14,6 +14,8 @@ from safetensors.numpy import load_file
 f32, f64 = np.float32, np.float64
 h = float.fromhex
 LARGEST = np.finfo(f32).max
+RANGE = 127 * 65536
+LOG2E = f32(h("0x1.715476p+0"))
 
 
 def fma(a, b, c):
@@ -77,6 +79,8 @@ def each(function, x, *more):
 EXP = "0x1.6a243ap-10 0x1.1239e0p-7 0x1.5558f2p-5 0x1.555492p-3 0x1.fffffcp-2 1 1"
 TAIL = """0x1.065962p-6 -0x1.e84fd0p-5 0x1.67844ep-5 0x1.414d0cp-5 0x1.b45258p-9
           0x1.78a154p-4 0x1.1efd0ap-4 0x1.890952p-4 0x1.974a14p-4 0x1.98948cp-4"""
+TANH = "-0x1.75e1cap-8 0x1.52269ap-6 -0x1.b83c5ap-5 0x1.110726p-3 -0x1.555532p-2"
+POWER = "0x1.5bba14p-10 0x1.3cea88p-7 0x1.c6b752p-5 0x1.ebf9bcp-3 0x1.62e42ap-1 1"
 
 
 def poly(x, coefficients):
@@ -91,6 +95,17 @@ def exp(x):
     n = fma(inside, h("0x1.715476p+0"), h("0x1.8p23")) - h("0x1.8p23")
     r = fma(n, h("0x1.05c610p-29"), fma(n, -h("0x1.62e430p-1"), inside))
     return np.where(x < -86, 0, np.where(x > 88, np.inf, np.ldexp(poly(r, EXP), n.astype(np.int32))))
+
+
+def power(x):
+    x = np.maximum(x, -64)
+    n = np.rint(x)
+    return np.ldexp(poly(x - n, POWER), n.astype(np.int32))
+
+
+def tanh(x):
+    near = fma(x * (x * x), poly(x * x, TANH), x)
+    return np.where(np.abs(x) < 0.625, near, np.copysign(1 - 2 / (exp(2 * np.abs(x)) + 1), x))
 
 
 def silu(x):
@@ -139,28 +154,51 @@ def layer_norm(x, epsilon, weight, bias):
     return rms_norm(x - row_sum(x) / x.shape[-1], epsilon, weight, bias)
 
 
+def scaled(m, top):
+    """The factor and the step of rows whose size is m."""
+    m = np.maximum(m, 2.0**-100)
+    return top / m, m / top * 32
+
+
+def digits(q):
+    """The three digits of each integer, as float64."""
+    q = q.astype(f64)
+    d2 = (q + 128) % 256 - 128
+    d1 = ((q - d2) / 256 + 128) % 256 - 128
+    return (q - 256 * d1 - d2) / 65536, d1, d2
+
+
+def digit_sum(a, b):
+    """Of each row of a with each column of b. The sums are below 2^53, so float64 holds them in any order."""
+    (a0, a1, a2), (b0, b1, b2) = digits(a), digits(b)
+    return (65536 * (a0 @ b0) + 256 * (a0 @ b1 + a1 @ b0) + (a0 @ b2 + a1 @ b1 + a2 @ b0)).astype(f32)
+
+
+def largest(x):
+    return np.abs(x).max(-1, keepdims=True)
+
+
+def integers(x, m, top):
+    """Each row's integers, and its step."""
+    factor, step = scaled(m, top)
+    return np.rint(x * factor), step
+
+
 def pack(x, top):
-    """The three digits of each rotated value, as float64, and each row's step."""
     x = blocks(x, 64)
     for stride in (1, 2, 4, 8, 16, 32):
         a, b = np.split(x.reshape(len(x), -1, 2 * stride), 2, -1)
         x = np.concatenate([a + b, a - b], -1).reshape(len(x), -1)
-    m = np.maximum(np.abs(x).max(-1, keepdims=True), 2.0**-100)
-    q = np.rint(x * (top / m)).astype(f64)
-    d2 = (q + 128) % 256 - 128
-    d1 = ((q - d2) / 256 + 128) % 256 - 128
-    return (q - 256 * d1 - d2) / 65536, d1, d2, m / top * 32
+    return integers(x, largest(x), top)
 
 
 def linear(x, weight, bias=0):
-    """The sums are integers below 2^53, so float64 holds them in any order."""
-    a0, a1, a2, input_step = pack(x, 127 * 65536)
-    b0, b1, b2, weight_step = (part.T for part in pack(weight, 44 * 65536))
-    total = 65536 * (a0 @ b0) + 256 * (a0 @ b1 + a1 @ b0) + (a0 @ b2 + a1 @ b1 + a2 @ b0)
-    return fma(total.astype(f32), input_step * weight_step, bias)
+    a, input_step = pack(x, RANGE if x.shape[-1] <= 32768 else 80 * 65536)
+    b, weight_step = pack(weight, 44 * 65536)
+    return fma(digit_sum(a, b.T), input_step * weight_step.T, bias)
 
 
-def attention(q, k, v, scale):
+def float_attention(q, k, v, scale):
     """[tokens, heads, width] to [tokens, heads * width]. A key after the query gets a weight of 0."""
     tokens, heads, width = q.shape
     q, k, v = (np.repeat(x, heads // x.shape[1], 1).swapaxes(0, 1) for x in (q, k, v))
@@ -178,6 +216,48 @@ def attention(q, k, v, scale):
             lanes[..., j % 8] += weight
             mixed = fma(weight[..., None], v[:, None, j], mixed)
     return (mixed * (1 / fold(lanes))).swapaxes(0, 1).reshape(tokens, -1)
+
+
+def pack_by_length(x):
+    m = np.maximum(largest(x), 2.0**-100)
+    squares = np.square(integers(x, m, 1024)[0].astype(np.int64)).sum(-1, keepdims=True)
+    return integers(x, m * np.maximum(np.sqrt(squares.astype(f32)) / 1440, 1), RANGE)
+
+
+def add_by_lanes(lanes, terms):
+    for eight in np.moveaxis(blocks(terms, 8), -2, 0):
+        lanes = lanes + eight
+    return lanes
+
+
+def digit_attention(q, k, v, scale, window=None, cap=None, sinks=None):
+    """The same in version 2. A block in which a query sees no key leaves its state as it was."""
+    tokens, heads, _ = q.shape
+    q, k, v = (np.repeat(x, heads // x.shape[1], 1).swapaxes(0, 1) for x in (q, k, v))
+    (q, q_step), (k, k_step), (v, v_step) = (
+        pack_by_length(q),
+        pack_by_length(k),
+        integers(v, largest(v), RANGE),
+    )
+    unit = (f32(scale) / f32(cap) if cap else f32(scale) * LOG2E) * 64
+    scores = digit_sum(q, k.swapaxes(1, 2)) * k_step.swapaxes(1, 2) * (q_step * unit)
+    if cap:
+        scores = tanh(scores) * (f32(cap) * LOG2E)
+    seen = np.tri(tokens, dtype=bool) & ~np.tri(tokens, k=-(window or tokens), dtype=bool)
+
+    peak, lanes, mixed = -LARGEST, np.zeros((heads, tokens, 8), f32), np.zeros_like(v)
+    if sinks is not None:
+        peak, lanes[..., 0] = sinks[:, None, None] * LOG2E, 1
+    for keys in (slice(first, first + 128) for first in range(0, tokens, 128)):
+        block = np.where(seen[:, keys], scores[..., keys], -np.inf)
+        earlier, peak = peak, np.maximum(peak, block.max(-1, keepdims=True))
+        decay = power(earlier - peak)
+        weights = np.where(seen[:, keys], power(block - peak), 0)
+        lanes = add_by_lanes(lanes * decay, weights)
+        shares = weights * v_step[:, None, keys, 0]
+        factor, step = scaled(fold(add_by_lanes(f32(0), shares)), RANGE)
+        mixed = fma(digit_sum(np.rint(shares.astype(f64) * factor), v[:, keys]), step, mixed * decay)
+    return (mixed * (64 / fold(lanes))).swapaxes(0, 1).reshape(tokens, -1)
 
 
 def peak_and_total(logits):
@@ -209,7 +289,7 @@ def kl(a, b):
 # Models, from one window's ids to its logits.
 
 
-def gpt2(config, weights, ids):
+def gpt2(config, weights, ids, attention):
     def norm(x, name):
         epsilon = config.get("layer_norm_epsilon", 1e-5)
         return layer_norm(x, epsilon, weights[f"{name}.weight"], weights[f"{name}.bias"])
@@ -229,7 +309,7 @@ def gpt2(config, weights, ids):
     return linear(norm(x, "ln_f"), weights["wte.weight"])
 
 
-def llama(config, weights, ids):
+def llama(config, weights, ids, attention):
     def norm(x, name):
         return rms_norm(x, config["rms_norm_eps"], weights[f"{name}.weight"])
 
@@ -251,6 +331,8 @@ def llama(config, weights, ids):
     for layer in (f"model.layers.{i}" for i in range(config["num_hidden_layers"])):
         y = norm(x, f"{layer}.input_layernorm")
         q, k, v = (project(y, f"{layer}.self_attn.{c}_proj").reshape(len(ids), -1, width) for c in "qkv")
+        if config["model_type"] == "qwen3":
+            q, k = norm(q, f"{layer}.self_attn.q_norm"), norm(k, f"{layer}.self_attn.k_norm")
         y = attention(rotary(q), rotary(k), v, 1 / math.sqrt(width))
         x = x + project(y, f"{layer}.self_attn.o_proj")
         y = norm(x, f"{layer}.post_attention_layernorm")
@@ -259,19 +341,20 @@ def llama(config, weights, ids):
     return linear(norm(x, "model.norm"), weights.get("lm_head.weight", embedding))
 
 
-def logits(folder, windows):
+def logits(folder, windows, version):
     """Those that predict each token but the first of each window, for a folder of float32 weights."""
     config = json.loads((folder / "config.json").read_text())
     weights = load_file(folder / "model.safetensors")
-    model = {"gpt2": gpt2, "llama": llama}[config["model_type"]]
-    return [model(config, weights, ids[:-1]) for ids in windows]
+    model = {"gpt2": gpt2, "llama": llama, "qwen3": llama}[config["model_type"]]
+    attention = {1: float_attention, 2: digit_attention}[version]
+    return [model(config, weights, ids[:-1], attention) for ids in windows]
 
 
-def losses(folder, windows):
-    return np.stack(list(map(loss, logits(folder, windows), windows[:, 1:])))
+def losses(folder, windows, version):
+    return np.stack(list(map(loss, logits(folder, windows, version), windows[:, 1:])))
 
 
-def divergence(baseline, subject, windows):
+def divergence(baseline, subject, windows, version):
     """`kl` and `same_top`."""
-    a, b = (np.concatenate(logits(folder, windows)) for folder in (baseline, subject))
+    a, b = (np.concatenate(logits(folder, windows, version)) for folder in (baseline, subject))
     return kl(a, b), a.argmax(-1) == b.argmax(-1)

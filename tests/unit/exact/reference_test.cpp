@@ -10,38 +10,23 @@
 
 #include "exact/backend.hpp"
 #include "kernels/draws.hpp"
+#include "measures.hpp"
 #include "support/catch.hpp"
 
 using namespace lockstep::exact;
+using namespace lockstep::test;
 using std::int64_t;
 
 namespace {
-
-using Floats = std::vector<float>;
-using Span = std::span<const float>;
 
 Rows rows_of(const Floats& values, int64_t width) {
   return {values.data(), std::ssize(values) / width, width, width};
 }
 
-Span row(const Floats& values, int64_t i, int64_t width) { return Span(values).subspan(i * width, width); }
-
 Floats scaled(Floats values, float factor) {
   for (float& value : values) value *= factor;
   return values;
 }
-
-double dot(Span a, Span b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(), std::multiplies<double>());
-}
-
-/// The largest magnitude that it has been shown, or NaN if one was.
-struct Worst {
-  void add(double error) {
-    if (std::isnan(error) || std::fabs(error) > value) value = std::fabs(error);
-  }
-  double value = 0;
-};
 
 Floats linear(const Floats& inputs, const Floats& weights, int64_t width, const float* bias = nullptr) {
   const auto backend = reference_backend();
@@ -68,25 +53,6 @@ Divergence divergence(const Floats& baseline, const Floats& subject) {
                                &found);
   return found;
 }
-
-/// One sequence of four query heads on two key heads, each tensor [tokens, heads, width].
-struct Sequence {
-  static constexpr int64_t kTokens = 150;
-  static constexpr int64_t kWidth = 16;
-
-  Floats attend(int64_t tokens = kTokens) const {
-    const auto heads = [](const Floats& x) { return Heads{x.data(), 0, kWidth, std::ssize(x) / kTokens}; };
-    Floats out(tokens * 4 * kWidth);
-    reference_backend()->attention(
-        {heads(queries), heads(keys), heads(values), 1, 4, 2, tokens, kWidth, 0.25F}, out.data());
-    return out;
-  }
-
-  Draws draws{3};
-  Floats queries = draws.normals(kTokens * 4 * kWidth);
-  Floats keys = draws.normals(kTokens * 2 * kWidth);
-  Floats values = draws.normals(kTokens * 2 * kWidth);
-};
 
 float loss(const Floats& logits, int64_t target) {
   float out = 0;
@@ -124,9 +90,13 @@ TEST_CASE("a linear layer keeps its bound") {
 
 TEST_CASE("the digit sums of the widest row do not overflow") {
   // One value in each block rotates to a row that is at full range throughout.
-  Floats x(kMaxWidth);
-  for (int64_t k = 0; k < kMaxWidth; k += kRotation) x[k] = 3;
-  CHECK(linear(x, x, kMaxWidth)[0] == Approx(dot(x, x)).epsilon(1e-6));
+  const int64_t width = GENERATE(kMaxNarrowWidth, kMaxWidth);
+  Floats x(width);
+  for (int64_t k = 0; k < width; k += kRotation) x[k] = 3;
+  CHECK(linear(x, x, width)[0] == Approx(dot(x, x)).epsilon(1e-6));
+  // Nor could they if every lower digit were -128 as well.
+  const double leading = (range_of(Operand::inputs, width) + kWeightRange) / 65536;
+  CHECK((leading + 128) * 128 * width < 0x1p31);
 }
 
 TEST_CASE("a row of zeros gives the bias, and one that is not finite gives NaN") {
@@ -186,36 +156,6 @@ TEST_CASE("the norms keep their bound") {
   }
   CAPTURE(width, kind);
   CHECK(worst.value <= 4e-7);
-}
-
-TEST_CASE("attention keeps its bound") {
-  const Sequence sequence;
-  const Floats out = sequence.attend();
-  constexpr int64_t kWidth = Sequence::kWidth;
-  Worst worst;
-  for (int64_t i = 0; i < Sequence::kTokens * 4; ++i) {
-    std::vector<double> mixed(kWidth);
-    double total = 0;
-    for (int64_t token = 0; token <= i / 4; ++token) {
-      const int64_t key = token * 2 + i % 4 / 2;
-      const double weight =
-          std::exp(dot(row(sequence.queries, i, kWidth), row(sequence.keys, key, kWidth)) / 4);
-      total += weight;
-      for (int64_t d = 0; d < kWidth; ++d) mixed[d] += weight * sequence.values[key * kWidth + d];
-    }
-    for (int64_t d = 0; d < kWidth; ++d) worst.add(out[i * kWidth + d] - mixed[d] / total);
-  }
-  CHECK(worst.value <= 2e-6);
-}
-
-TEST_CASE("attention does not see later tokens, even ones that are not finite") {
-  Sequence sequence;
-  const Floats shorter = sequence.attend(70);
-  sequence.keys[70 * 2 * Sequence::kWidth] = HUGE_VALF;
-  sequence.values[70 * 2 * Sequence::kWidth] = NAN;
-  const Floats out = sequence.attend();
-  CHECK(std::equal(shorter.begin(), shorter.end(), out.begin()));
-  CHECK(std::isnan(out[shorter.size()]));
 }
 
 TEST_CASE("a product of activations passes over the zeros on its left") {

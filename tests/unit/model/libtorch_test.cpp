@@ -15,6 +15,8 @@
 #include "core/random.hpp"
 #include "lowering/backend_choice.hpp"
 #include "lowering/graph_nodes.hpp"
+#include "lowering/lower.hpp"
+#include "model/graph.hpp"
 #include "model/model.hpp"
 #include "model/placement.hpp"
 #include "model/requantize.hpp"
@@ -188,4 +190,15 @@ TEST_CASE(
     CHECK(requantize(x.mul(NAN), scheme.second).isnan().all().item<bool>());
   }
   CHECK(x.equal(rows("x")));
+}
+
+TEST_CASE("in version 2, the rotation of a built-in model's heads is left to attention") {
+  const auto halvings = [](int arithmetic) {
+    const auto graph = load_graph(
+        open_model(LOCKSTEP_SOURCE_DIR "/tests/data/quantized/awq", {.needs_tokenizer = false}, {}), false);
+    lower_to_exact(graph, {Device::Kind::cpu}, arithmetic, 1, std::make_shared<lowering::PrecisionWatch>());
+    return std::ranges::count(all_nodes(graph->block()), c10::aten::chunk, &torch::jit::Node::kind);
+  };
+  CHECK(halvings(1) > 0);
+  CHECK(halvings(2) == 0);
 }
