@@ -28,6 +28,14 @@ function(lockstep_import name)
   target_include_directories(deps::${name} INTERFACE "${${name}_INCLUDE_DIR}")
 endfunction()
 
+# Has the loader search these libraries before the others that a user of `target` links.
+function(lockstep_load_first target)
+  list(JOIN ARGN "," libraries)
+  if(NOT APPLE)
+    target_link_options(${target} INTERFACE "LINKER:--push-state,--no-as-needed,${libraries},--pop-state")
+  endif()
+endfunction()
+
 # The folder of a Python package, or nothing. The package is located, not imported.
 function(lockstep_python_package name result)
   if(Python3_EXECUTABLE)
@@ -47,6 +55,10 @@ find_package(Python3 COMPONENTS Interpreter)
 set(setup_advice "scripts/quickstart.sh installs it.")
 lockstep_import(oniguruma HEADER oniguruma.h LIBRARIES onig ADVICE "${setup_advice}")
 lockstep_import(sentencepiece HEADER sentencepiece_processor.h LIBRARIES sentencepiece ADVICE "${setup_advice}")
+# It and LibTorch both export FLAGS_minloglevel, an object here and an unused int there. Were the int found first,
+# the object would be built over its neighbours, one of which makes LibTorch abort where it would throw.
+get_target_property(sentencepiece_library deps::sentencepiece INTERFACE_LINK_LIBRARIES)
+lockstep_load_first(deps::sentencepiece "${sentencepiece_library}")
 lockstep_import(utf8proc HEADER utf8proc.h LIBRARIES utf8proc ADVICE "${setup_advice}")
 
 # The pyarrow wheel holds Arrow's C++ libraries under their versioned names only.
@@ -60,9 +72,6 @@ lockstep_import(arrow HEADER parquet/api/reader.h LIBRARIES ${arrow_libraries} H
                 ADVICE "${setup_advice}")
 # Some wheels (25, for one) export their own copy of OpenSSL. Found first, it would take over half of the
 # system's, and the first HTTPS request would crash.
-if(NOT APPLE)
-  target_link_options(deps::arrow INTERFACE
-    "LINKER:--push-state,--no-as-needed,${OPENSSL_SSL_LIBRARY},${OPENSSL_CRYPTO_LIBRARY},$<TARGET_FILE:CURL::libcurl>,--pop-state")
-endif()
+lockstep_load_first(deps::arrow "${OPENSSL_SSL_LIBRARY}" "${OPENSSL_CRYPTO_LIBRARY}" "$<TARGET_FILE:CURL::libcurl>")
 
 include(LibTorch)

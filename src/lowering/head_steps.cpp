@@ -76,7 +76,7 @@ void defer_steps(jit::Node* attention, size_t operand) {
       transpose != nullptr ? rotation_of(transpose->input(0)) : std::nullopt;
   if (!rotated) return;
   std::vector<jit::Value*> inputs = {rotated->cosines, rotated->sines, rotated->heads};
-  const jit::Node* norm = made_by(rotated->heads, c10::aten::rms_norm, 4);
+  jit::Node* norm = made_by(rotated->heads, c10::aten::rms_norm, 4);
   if (norm != nullptr && is_row_norm(norm) && is_tensor(norm->input(2))) {
     inputs.pop_back();
     inputs.insert(inputs.end(), norm->inputs().begin(), norm->inputs().end());

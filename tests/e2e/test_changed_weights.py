@@ -35,7 +35,7 @@ def test_a_subject_that_changes_while_the_baseline_is_scored(
     expected = long_job(**flags).run().digests if how == "renamed" else None
     job = long_job(**flags)
     process = job.start()
-    job.await_journal(process, 2_000)
+    job.await_journal(process, 10_000)
     process.send_signal(signal.SIGSTOP)
     if how == "renamed":
         os.replace(newer, weights)

@@ -135,7 +135,7 @@ def test_heads_that_are_rotated_as_they_are_packed_are_right(exact, evaluate, ex
 
 
 class Capped(torch.nn.Module):
-    """Values of another width than the keys, a cap on the logits, and a rotation by tables of either shape."""
+    """Values narrower than the keys, a cap on the logits, and a rotation by tables of either shape."""
 
     def __init__(self, table_for_each_head):
         super().__init__()

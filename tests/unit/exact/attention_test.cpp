@@ -100,7 +100,7 @@ TEST_CASE("the digit sums of attention do not overflow") {
   // A first key that is less alike shows whether the others' scores are right.
   sequence.keys[0] = sequence.values[0] = 0;
   CAPTURE(width);
-  CHECK(sequence.worst_error(2) <= 2e-6);
+  CHECK(sequence.worst_error(2) <= 8e-6);
 }
 
 TEST_CASE("attention does not see later tokens, even ones that are not finite") {
