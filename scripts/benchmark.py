@@ -88,7 +88,13 @@ def make_parser() -> argparse.ArgumentParser:
         f"{SECONDS['cuda']:g} on CUDA",
     )
     add("--lockstep-batches", type=counts, default=[], metavar="LIST", help="more batch sizes for Lockstep")
-    add("--reference-windows", type=count, default=4, metavar="N", help="windows for the errors; default: 4")
+    add(
+        "--reference-windows",
+        type=int,
+        default=4,
+        metavar="N",
+        help="windows for the errors, or 0 where float64 does not fit; default: 4",
+    )
     add("--json", type=Path, metavar="FILE", help="write the results here too, with every measurement")
     program = Path(__file__).resolve().parents[1] / "build/lockstep"
     add("--program", type=Path, default=program, metavar="FILE", help="default: build/lockstep")
@@ -101,8 +107,8 @@ def parse_arguments() -> argparse.Namespace:
     options.rows = options.rows.split(",")
     if not set(options.rows) <= set(ROWS) or not set(options.rows) & set(NUMERICS):
         parser.error(f"--rows takes some of {','.join(ROWS)}, with a native or exact one among them")
-    if min(options.windows, options.reference_windows) < 2:
-        parser.error("--windows and --reference-windows must be 2 or more")
+    if min(options.windows, options.reference_windows or 2) < 2:
+        parser.error("--windows must be 2 or more, and --reference-windows that or 0")
     if options.seconds is not None and not 0 < options.seconds < math.inf:
         parser.error("--seconds must be above 0, and finite")
     if not options.program.is_file():
@@ -118,7 +124,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def lockstep_rows(
-    options: argparse.Namespace, lockstep: Lockstep, reference: Evaluation
+    options: argparse.Namespace, lockstep: Lockstep, reference: Evaluation | None
 ) -> tuple[list[Row], Evaluation]:
     """Also returns one of the evaluations, for its windows."""
     rows, evaluation = [], None
@@ -146,7 +152,7 @@ def benchmark(options: argparse.Namespace, scratch: Path) -> tuple[Setting, list
     checked = min(options.reference_windows, windows)
     lockstep = Lockstep(options.program.absolute(), model, data, device, options.threads, seq_len, checked)
     # Going first, the reference also brings the weights and libraries into the page cache.
-    reference = lockstep.reference()
+    reference = lockstep.reference() if checked else None
     ours, evaluation = lockstep_rows(options, lockstep, reference)
 
     batches = options.batches or [max(tokens // seq_len, 1) for tokens in BATCH_TOKENS[device]]
@@ -155,7 +161,7 @@ def benchmark(options: argparse.Namespace, scratch: Path) -> tuple[Setting, list
         device=device,
         threads=evaluation.report["meta"]["determinism"]["threads"],
         ids=evaluation.ids,
-        reference=reference.losses_of(evaluation.ids[:checked]),
+        reference=reference.losses_of(evaluation.ids[:checked]) if reference else evaluation.losses[:0],
         batches=sorted({min(batch, windows) for batch in batches}),
         seconds=options.seconds or SECONDS[device],
     )

@@ -34,7 +34,7 @@ class Evaluation:
             raise BenchmarkError("the float64 run did not draw the first windows of the timed run")
         return self.losses[[place[window.tobytes()] for window in ids]]
 
-    def row(self, name: str, reference: "Evaluation") -> Row:
+    def row(self, name: str, reference: "Evaluation | None") -> Row:
         stages, ours = self.timings["seconds"], self.report["lockstep"]
         on_cpu = self.report["meta"]["device"] == "cpu"
         measurement = Measurement(
@@ -52,7 +52,8 @@ class Evaluation:
             digest=ours["digests"]["baseline_losses"],
             version=f"Lockstep {ours['version']}, LibTorch {ours['platform']['libtorch']}",
         )
-        row.record_errors(self.losses, reference.losses_of(self.ids[: len(reference.ids)]))
+        if reference:
+            row.record_errors(self.losses, reference.losses_of(self.ids[: len(reference.ids)]))
         return row
 
 
@@ -73,7 +74,7 @@ class Lockstep:
     def evaluate(self, windows: int, *flags: str) -> Evaluation:
         # A short plan draws the windows that a long one draws first. With those as the preview set, the
         # reference windows lead every run.
-        preview = min(self.reference_windows, windows - 1)
+        preview = min(self.reference_windows or 1, windows - 1)
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             command = [

@@ -100,6 +100,7 @@ def as_text(setting: Setting, rows: list[Row]) -> str:
         "Rates count scored tokens only. A peer has a warm-up that is not timed, and its best batch size.",
         "Lockstep's rate includes its first batch. Its start is all its time before scoring, and its exit.",
         f"Memory is {MEMORY[setting.device]}.",
-        f"Errors are over {setting.reference_windows} windows, against float64 losses rounded to float32.",
     ]
+    if checked := setting.reference_windows:
+        lines.append(f"Errors are over {checked} windows, against float64 losses rounded to float32.")
     return "\n".join(lines)

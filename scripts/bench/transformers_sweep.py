@@ -100,6 +100,8 @@ def sweep(model: torch.nn.Module, variant: str, work: Workload) -> Row:
             row.out_of_memory.append(batch)
     if not row.measurements:
         raise BenchmarkError("out of memory at every batch size. Lower --batches.")
+    if len(work.reference) == 0:
+        return row
     losses = [score(model, windows) for windows in torch.split(ids[: len(work.reference)], row.best.batch)]
     row.record_errors(torch.cat(losses).numpy(), work.reference)
     return row

@@ -90,10 +90,17 @@ def test_llama_perplexity_scores_half_of_the_same_windows(bench, tmp_path):
 
 def test_a_failed_row_fails_the_run_and_spares_the_others(bench, tmp_path):
     (tmp_path / "torch.py").write_text("raise ImportError('a broken installation')")
-    process = bench("--seeded", "tiny-gpt2", "--rows", "fp32,native", env={"PYTHONPATH": tmp_path})
+    process = bench(
+        "--seeded",
+        "tiny-gpt2",
+        "--rows",
+        "fp32,native",
+        "--reference-windows=0",
+        env={"PYTHONPATH": tmp_path},
+    )
     assert process.returncode == 3
     assert "transformers fp32 FAILED: ImportError: a broken installation" in process.stdout
-    assert "\nlockstep native " in process.stdout
+    assert "\nlockstep native " in process.stdout and "Errors are" not in process.stdout
 
 
 def test_a_padded_window_is_refused(bench, tiny_model, tmp_path):

@@ -28,9 +28,8 @@ LOCKSTEP_INLINE std::int32_t coarse_square(float x, float factor) {
 
 /// Of a query or a key. `largest` is as for row_scale(), and `squares` is the sum of coarse_square().
 LOCKSTEP_INLINE RowScale length_scale(std::uint32_t largest, std::int32_t squares) {
-  const float stretch = fmaxf(sqrtf(static_cast<float>(squares)) / kCoarseLength, 1.0F);
-  const float magnitude = fmaxf(from_bits(largest), kSmallestRow) * stretch;
-  return row_scale(largest >= kInfinityBits ? largest : to_bits(magnitude), kInputRange);
+  const float stretch = at_least(sqrtf(static_cast<float>(squares)) / kCoarseLength, 1.0F);
+  return row_scale(magnitude_bits(at_least(from_bits(largest), kSmallestRow) * stretch), kInputRange);
 }
 
 /// Steps allow for two rotations, which multiply a sum by this. Attention has none.
@@ -51,11 +50,7 @@ LOCKSTEP_INLINE float capped_score(float score, float cap) { return tanh(score) 
 /// 2^x for x up to 0, and for NaN. It stops at 2^-64, so that a weight times a value's step is not subnormal,
 /// which would cost an Intel processor a hundred cycles.
 LOCKSTEP_INLINE float softmax_weight(float x) {
-#ifdef __CUDA_ARCH__
-  asm("max.NaN.f32 %0, %0, 0fc2800000;" : "+f"(x));
-#else
-  x = x < -64.0F ? -64.0F : x;
-#endif
+  x = at_least(x, -64.0F);
   const float shifted = x + 0x1.8p23F;
   const float p = polynomial(x - (shifted - 0x1.8p23F), 0x1.5bba14p-10F, 0x1.3cea88p-7F, 0x1.c6b752p-5F,
                              0x1.ebf9bcp-3F, 0x1.62e42ap-1F, 1.0F);

@@ -30,6 +30,16 @@ LOCKSTEP_INLINE std::int32_t round_to_int(float x) {
 #endif
 }
 
+/// NaN stays, and unlike fmaxf() this vectorises.
+LOCKSTEP_INLINE float at_least(float x, float least) {
+#ifdef __CUDA_ARCH__
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(least));
+  return x;
+#else
+  return x < least ? least : x;
+#endif
+}
+
 /// Horner's rule in fused multiply-adds, from the highest coefficient down.
 template <typename... Coefficients>
 LOCKSTEP_INLINE float polynomial(float x, float highest, Coefficients... lower) {

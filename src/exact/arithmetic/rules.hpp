@@ -55,10 +55,11 @@ struct RowScale {
 /// `largest` is the maximum of magnitude_bits() over the rotated row. A row that holds a NaN or an infinity
 /// gets a step of NaN, and its integers do not matter.
 LOCKSTEP_INLINE RowScale row_scale(std::uint32_t largest, float range) {
-  if (largest >= kInfinityBits) return {0.0F, NAN};
-  const float magnitude = fmaxf(from_bits(largest), kSmallestRow);
+  const float magnitude = at_least(from_bits(largest), kSmallestRow);
+  const float factor = range / magnitude;
   // The digit sum counts in units of 2^16, and the two rotations multiplied it by 64: 32 for each side.
-  return {range / magnitude, magnitude / range * 32.0F};
+  const float step = magnitude / range * 32.0F;
+  return {largest < kInfinityBits ? factor : 0.0F, largest < kInfinityBits ? step : NAN};
 }
 
 /// Ordered as the magnitudes are, with infinity and then NaN above all others.

@@ -31,10 +31,19 @@ struct alignas(64) KeyBlock {
   float value_steps[kDigitBlock];
 };
 
+/// Asks for kLanes rows from `first` on. A head's rows lie too far apart for the processor to guess the next.
+LOCKSTEP_INLINE void fetch_rows(const Rows& rows, int64_t first) {
+  for (int64_t row = first; row < smaller(first + kLanes, rows.count); ++row) {
+    for (int64_t d = 0; d < rows.width; d += kMaxLanes)
+      __builtin_prefetch(rows.data + row * rows.stride + d, 0, 2);
+  }
+}
+
 /// Packs kLanes queries or keys, from `first_row` on, into the places from `first` on of `out`'s runs.
 template <typename Tile, typename Run>
 void pack_heads(const Rows& rows, int64_t first_row, float* steps, int first, Run* out) {
   const int64_t channels = round_up(rows.width, Tile::kDepth);
+  fetch_rows(rows, first_row + kLanes);
   alignas(Floats) float values[kMaxDigitHeadWidth][kLanes];
   Ints peaks = {};
   each_channel(rows, first_row, channels, [&](int64_t d, Floats x) {
@@ -45,11 +54,13 @@ void pack_heads(const Rows& rows, int64_t first_row, float* steps, int first, Ru
   store(largest, peaks);
   float factors[kLanes];
   std::int32_t squares[kLanes] = {};
+#pragma GCC unroll 1
   for (int i = 0; i < kLanes; ++i) factors[i] = row_scale(largest[i], kCoarseRange).factor;
   for (int64_t d = 0; d < rows.width; ++d) {
 #pragma GCC unroll 1
     for (int i = 0; i < kLanes; ++i) squares[i] += coarse_square(values[d][i], factors[i]);
   }
+#pragma GCC unroll 1
   for (int i = 0; i < kLanes; ++i) {
     const RowScale scale = length_scale(largest[i], squares[i]);
     factors[i] = scale.factor;
@@ -66,20 +77,15 @@ void pack_heads(const Rows& rows, int64_t first_row, float* steps, int first, Ru
   }
 }
 
-/// kLanes channels of a value from `d` on. What lies past the edges is zero.
-LOCKSTEP_INLINE Floats channels_of(const Rows& values, int64_t key, int64_t d) {
-  return key < values.count && d < values.width
-             ? load_first(values.data + key * values.stride + d, values.width - d)
-             : Floats{};
-}
-
 template <typename Tile>
 void pack_block(const Rows& keys, const Rows& values, char* out) {
   auto& block = *reinterpret_cast<KeyBlock<Tile>*>(out);
   const int64_t key_runs = divide_up(keys.width, Tile::kDepth);
-  for (int key = 0; key < kDigitBlock; key += kLanes)
+  for (int key = 0; key < kDigitBlock; key += kLanes) {
+    fetch_rows(values, key);
     pack_heads<Tile>(keys, key, block.key_steps + key, key % kGroupRows,
                      block.runs() + key / kGroupRows * key_runs);
+  }
 
   for (int run = 0; run < block.kValueRuns; ++run) {
     const int first_key = run * Tile::kDepth;
@@ -275,6 +281,8 @@ void attend_by_digits(const DigitAttention& a, const QueryRows& queries, const c
   const Tile tile;
   auto& state = *reinterpret_cast<DigitQueries<Tile>*>(scratch);
   state.start(a, queries.rows, queries.head);
+  for (int first = 0; first < kQueries; first += kLanes)
+    fetch_rows({out, queries.rows.count, a.value_width, a.heads * a.value_width}, first);
   for (int64_t block = a.first_block(queries.first); block <= queries.first / kDigitBlock; ++block) {
     state.visit(a, tile, *reinterpret_cast<const KeyBlock<Tile>*>(blocks + block * KeyBlock<Tile>::bytes(a)),
                 queries.first - block * kDigitBlock);

@@ -28,17 +28,23 @@ LOCKSTEP_INLINE Ints sees(int vector, int64_t key) {
   return lane_numbers(kEachLane) >= splat(static_cast<std::int32_t>(key) - vector * kLanes);
 }
 
+/// kLanes channels of a row from `d` on. What lies past the edges is zero.
+LOCKSTEP_INLINE Floats channels_of(const Rows& rows, int64_t row, int64_t d) {
+  return row < rows.count && d < rows.width ? load_first(rows.data + row * rows.stride + d, rows.width - d)
+                                            : Floats{};
+}
+
 /// Calls `take(channel, vector)` with each channel of kLanes rows from `first_row` on, a row in each lane, up
-/// to `channels`, which is a multiple of kLanes. What lies past the edges is zero.
+/// to `channels`, which is a multiple of kLanes.
 template <typename Take>
 LOCKSTEP_INLINE void each_channel(const Rows& rows, int64_t first_row, int64_t channels, Take take) {
   for (int64_t d = 0; d < channels; d += kLanes) {
     Floats square[kLanes];
-    for (int i = 0; i < kLanes; ++i) {
-      const int64_t row = first_row + i;
-      square[i] = row < rows.count && d < rows.width
-                      ? load_first(rows.data + row * rows.stride + d, rows.width - d)
-                      : Floats{};
+    if (first_row + kLanes <= rows.count && d + kLanes <= rows.width) {
+      for (int i = 0; i < kLanes; ++i)
+        square[i] = load<Floats>(rows.data + (first_row + i) * rows.stride + d);
+    } else {
+      for (int i = 0; i < kLanes; ++i) square[i] = channels_of(rows, first_row + i, d);
     }
     transpose(square);
     for (int i = 0; i < kLanes; ++i) take(d + i, square[i]);
