@@ -29,7 +29,7 @@ from functools import partial
 from pathlib import Path
 
 from bench.inputs import find_model, write_seeded_text
-from bench.llama_perplexity import llama_perplexity_row
+from bench.llama_perplexity import PROGRAM, llama_perplexity_row
 from bench.lockstep import Evaluation, Lockstep
 from bench.processes import in_fresh_process, progress
 from bench.records import BenchmarkError, Row, Workload
@@ -167,7 +167,8 @@ def benchmark(options: argparse.Namespace, scratch: Path) -> tuple[Setting, list
     )
     peers = transformers_rows(options.rows, work)
     if "llama.cpp" in options.rows:
-        peers.append(llama_perplexity_row(work, scratch))
+        skipped = Row(PROGRAM, skipped="Its first run is on the reference windows, and there are none.")
+        peers.append(llama_perplexity_row(work, scratch) if checked else skipped)
     setting = Setting(
         model=options.model or f"seeded {options.seeded}",
         data=data.name if options.data else "seeded text",
