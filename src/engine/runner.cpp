@@ -100,8 +100,7 @@ void Runner::suggest_arithmetic(const ModelRun& model, const Observer& observer)
     return;
   observer.note(
       "This run would be much faster with --arithmetic 2. Its digests are not those of version 1, so use the "
-      "same "
-      "version for reports that are to be compared.");
+      "same version for reports that are to be compared.");
 }
 
 Model Runner::load(const ModelRun& model, std::optional<Tap> tap) const {
