@@ -3,7 +3,7 @@
 // each.
 //
 // A digit sum has one accumulator, which is shifted up a place between its three parts. The two warpgroups
-// take turns at the softmax, so that the tensor cores have one's products to do meanwhile.
+// run freely: making them take turns at the softmax was 5% to 19% slower.
 //
 // Other GPUs load this file as PTX in which the kernel only traps.
 
@@ -37,7 +37,8 @@ struct Shared {
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-constexpr int kWorkingWarps = 8;
+/// Each of them reads the job and the steps, so each says when it has done.
+constexpr int kWorkingThreads = 2 * kGroupThreads;
 
 /// A place in the ring, and the parity of the laps before it.
 template <int Slots>
@@ -110,25 +111,9 @@ __device__ __forceinline__ std::uint64_t digits_at(std::uint64_t tiles, int plac
   return tiles + ((run / 2 * 3 + place) * Rows * kTileDepth + run % 2 * 32) / 16;
 }
 
-/// The softmax is one warpgroup's at a time, which these named barriers hand from each to the other.
-__device__ __forceinline__ void await_softmax(int group) {
-#ifndef NO_TURNS
-  asm volatile("bar.sync %0, %1;" ::"r"(1 + group), "n"(2 * kGroupThreads) : "memory");
-#endif
-}
-__device__ __forceinline__ void hand_softmax_to(int group) {
-#ifndef NO_TURNS
-  asm volatile("bar.arrive %0, %1;" ::"r"(1 + group), "n"(2 * kGroupThreads) : "memory");
-#endif
-}
-
 template <int Width>
 __device__ __forceinline__ void work(Shared<Width>& shared, const DigitAttention& a, int warp, float* out) {
   const int group = warp / 4;
-  const auto release = [](Barrier& barrier) {
-    __syncwarp();
-    if (threadIdx.x % 32 == 0) barrier.arrive();
-  };
   const std::uint64_t query_tiles =
       matrix_descriptor(shared_address(shared.queries.tiles) + group * 64 * kTileDepth);
   Turn<Shared<Width>::kSlots> turn;
@@ -137,11 +122,10 @@ __device__ __forceinline__ void work(Shared<Width>& shared, const DigitAttention
     return matrix_descriptor(shared_address(shared.slots[turn.slot].tiles));
   };
   const auto release_tiles = [&] {
-    release(shared.emptied[turn.slot]);
+    shared.emptied[turn.slot].arrive();
     turn.advance();
   };
 
-  if (group == 1) hand_softmax_to(0);
   for (uint32_t parity = 0;; parity ^= 1) {
     shared.job_given.wait(parity);
     const Job job = shared.job;
@@ -154,15 +138,13 @@ __device__ __forceinline__ void work(Shared<Width>& shared, const DigitAttention
         start_product(scores, digits_at<kTileRows>(query_tiles, a_place, run),
                       digits_at<kTileRows>(keys, b_place, run), adds);
       });
-      if (block == job.block) release(shared.job_scored);
+      if (block == job.block) shared.job_scored.arrive();
 
-      await_softmax(group);
       settle(scores);
       ShareDigits shares;
       queries.weigh(a, scores, shared.slots[turn.slot].steps, block, shares);
 #pragma unroll
       for (int i = 0; i < 3 * kDigitBlock / 32; ++i) settle(shares.at[i % 3][i / 3]);
-      hand_softmax_to(1 - group);
       release_tiles();
 
       int mixed[Width / 2];
@@ -175,7 +157,6 @@ __device__ __forceinline__ void work(Shared<Width>& shared, const DigitAttention
     }
     queries.store(a, job, out);
   }
-  if (group == 0) await_softmax(0);
 }
 #endif
 
@@ -187,9 +168,9 @@ __global__ void __launch_bounds__(kThreads, 1)
   auto& shared = *reinterpret_cast<Shared<Width>*>(memory);
   if (threadIdx.x == 0) {
     for (Barrier& barrier : shared.filled) barrier.init(1);
-    for (Barrier& barrier : shared.emptied) barrier.init(kWorkingWarps);
+    for (Barrier& barrier : shared.emptied) barrier.init(kWorkingThreads);
     shared.job_given.init(1);
-    shared.job_scored.init(kWorkingWarps);
+    shared.job_scored.init(kWorkingThreads);
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
   __syncthreads();

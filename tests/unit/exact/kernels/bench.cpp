@@ -32,7 +32,7 @@ class Bench {
         windows_(windows),
         tokens_(windows * shape.seq_len),
         values_(gaussian(std::max(2 * tokens_ * shape.inner, shape.vocabulary * shape.width))),
-        out_(memory_.floats(tokens_ * shape.inner)) {}
+        out_(memory_.floats(2 * tokens_ * shape.inner)) {}
 
   void run() {
     const Shape& s = shape_;
