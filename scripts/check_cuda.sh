@@ -40,7 +40,9 @@ done
 
 # A rare mismatch shows only in a long run. Its reports are large, so only the summary is kept.
 "$python" -c 'import sys, numpy; numpy.save(sys.argv[1], numpy.arange(204800) ** 3 % 1000003 % 50257)' "$runs/ids.npy"
-compare long "$runs" --numerics exact --data "$runs/ids.npy" --seq-len 512 --profile ci
+long=(--numerics exact --data "$runs/ids.npy" --seq-len 512 --profile ci)
+compare long "$runs" "${long[@]}" --arithmetic 1
+compare long_2 "$runs" "${long[@]}" --arithmetic 2
 
 say "Calibrating"
 pilot() {

@@ -9,7 +9,7 @@ import torch
 from make_seeded_model import SHAPES, write_model
 from support.forgery import altered
 from support.models import losses_of, save_script
-from support.program import SAMPLE, kernel_paths
+from support.program import SAMPLE
 from torch.nn import functional
 
 WIDE = SHAPES["tiny-llama"] | {"hidden_size": 8, "head_dim": 4, "num_hidden_layers": 1}
@@ -115,9 +115,8 @@ def test_bisect_follows_the_report_and_finds_where_the_versions_part(
 def test_a_notice_points_to_version_2_where_it_is_much_faster(exact, exact_device, tmp_path):
     model = write_model(tmp_path, SHAPES["tiny-llama"] | {"max_position_embeddings": 1024})
     plan = dict(device=exact_device, preview_n=1, final_n=1)
-    has_matrix_units = kernel_paths(exact, exact_device)[1][0] in ("amx", "wgmma", "mma")
     for flags, expected in [
-        ({"seq_len": 1024}, has_matrix_units),
+        ({"seq_len": 1024}, exact_device == "cuda"),
         ({"seq_len": 4}, False),
         ({"seq_len": 1024, "arithmetic": 2}, False),
     ]:

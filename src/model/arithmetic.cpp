@@ -1,4 +1,4 @@
-#include "engine/arithmetic.hpp"
+#include "model/arithmetic.hpp"
 
 #include <algorithm>
 #include <map>
@@ -14,6 +14,9 @@ struct AttentionCost {
   double floats;
   double digits;
 };
+
+/// Packing the heads, and the masked half of the last block, cost version 2 as much as this many more keys.
+constexpr double kOverheadKeys = 1300;
 
 constexpr double kMuchFaster = 1.2;
 
@@ -50,20 +53,21 @@ void require_arithmetic(const ModelSource& model, int version) {
 }
 
 bool gains_by_version_2(const ModelSource& model, std::int64_t seq_len, const std::string& path) {
-  // From bench_kernels. The other paths have no matrix units, and little or nothing to gain.
-  static const std::map<std::string, AttentionCost> costs = {
-      {"wgmma", {9, 1.5}}, {"mma", {5, 1.5}}, {"amx", {4, 2}}};
+  // Fitted to bench_kernels on an H100. A path that is not listed has no such measurement.
+  static const std::map<std::string, AttentionCost> costs = {{"wgmma", {9, 1.5}}, {"mma", {4.5, 1.1}}};
   if (!model.blueprint || !costs.contains(path)) return false;
   const Blueprint& blueprint = *model.blueprint;
   const auto size = [](const Weight& matrix) { return static_cast<double>(matrix.rows() * matrix.width()); };
   double linear = size(blueprint.weights.at("head"));
   for (const Weight& matrix : layer_matrices(blueprint)) linear += size(matrix);
   // A token's two products each meet half of the window, in every channel of every head.
-  double attention = 0;
+  double channels = 0;
   for (const Weight& out : blueprint.layer_weights.at("out_weight"))
-    attention += static_cast<double>(seq_len * inputs_of(blueprint, out));
+    channels += static_cast<double>(inputs_of(blueprint, out));
   const AttentionCost cost = costs.at(path);
-  return linear + cost.floats * attention >= kMuchFaster * (linear + cost.digits * attention);
+  const auto keys = static_cast<double>(seq_len);
+  return linear + cost.floats * channels * keys >=
+         kMuchFaster * (linear + cost.digits * channels * (keys + kOverheadKeys));
 }
 
 }  // namespace lockstep
