@@ -65,9 +65,9 @@ def transformers_kl(pair: Pair) -> KlRow:
     from bench.transformers_sweep import divergence, load, measure
 
     torch.set_num_threads(pair.threads)
-    models = [load(folder, torch.bfloat16, pair.device) for folder in (pair.baseline, pair.subject)]
+    baseline, subject = (load(path, torch.bfloat16, pair.device) for path in (pair.baseline, pair.subject))
     ids = torch.tensor(pair.ids, dtype=torch.int64, device=pair.device)
-    score = partial(divergence, *models)
+    score = partial(divergence, baseline, subject)
     best = max((measure(score, ids, batch, pair.seconds) for batch in pair.batches), key=lambda m: m.rate)
     return KlRow(
         f"transformers bf16, batch {best.batch}",

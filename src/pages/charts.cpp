@@ -96,7 +96,8 @@ Html spread_chart(const Spread& spread) {
     marks += Html::format(R"(<rect class="bar" x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>)",
                           middle - 0.4 * step, kBottom - height, 0.8 * step, height);
     marks += label(middle, kBottom - height - 5, "middle", with_commas(counts[i]));
-    (i % 3 == 0 ? marks : crowded) += label(middle, kBottom + 22, "middle", i == 0 ? "same bits" : decade_name(i - 1));
+    (i % 3 == 0 ? marks : crowded) +=
+        label(middle, kBottom + 22, "middle", i == 0 ? "same bits" : decade_name(i - 1));
   }
   marks += Html::format(R"(<g class="crowded">{}</g>)", crowded);
   return chart("Tokens by the size of their difference in loss", marks);

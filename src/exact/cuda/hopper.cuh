@@ -61,11 +61,10 @@ __device__ __forceinline__ std::uint64_t matrix_descriptor(uint32_t address) {
 #define LOCKSTEP_FIRST_32                                                  \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
   "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define LOCKSTEP_FIRST_64                                                                \
-  LOCKSTEP_FIRST_32                                                                      \
-      ", "                                                                               \
-      "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-      "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define LOCKSTEP_NEXT_32                                                             \
+  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define LOCKSTEP_FIRST_64 LOCKSTEP_FIRST_32 ", " LOCKSTEP_NEXT_32
 
 /// Starts a warpgroup's a [64, 32] times the transpose of b [128, 32], which is added to d or else replaces
 /// it.
