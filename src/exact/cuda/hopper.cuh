@@ -102,6 +102,7 @@ __device__ __forceinline__ void start_product(int (&d)[32], const uint32_t (&a)[
 #undef LOCKSTEP_8
 #undef LOCKSTEP_32
 #undef LOCKSTEP_FIRST_32
+#undef LOCKSTEP_NEXT_32
 #undef LOCKSTEP_FIRST_64
 
 /// These two bracket a group of products.
