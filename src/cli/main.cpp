@@ -109,13 +109,13 @@ int main(int argc, char** argv) {
   // A file size limit then shows as a failed write, which removes its partial file.
   std::signal(SIGXFSZ, SIG_IGN);
   const bool json = cli::wants_json({argv, argv + argc});
-  cli::lost_file = cli::failure_of(Status::run_failed, cli::kLostFile, json);
-  std::signal(SIGBUS, cli::report_lost_file);
   // After `2>&-`, the journal would get stderr's descriptor, and its messages.
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
   }
   try {
+    cli::lost_file = cli::failure_of(Status::run_failed, cli::kLostFile, json);
+    std::signal(SIGBUS, cli::report_lost_file);
     return static_cast<int>(cli::run(argc, argv));
   } catch (const std::exception& error) {
     const auto* ours = dynamic_cast<const lockstep::Error*>(&error);

@@ -49,6 +49,7 @@ std::string agreement(const DriftResult& result) {
         .push_back(candidate.passed);
   }
   std::vector<std::string> tallies;
+  tallies.reserve(outcomes.size());
   for (const auto& [claim, passed] : outcomes) {
     tallies.push_back(fmt::format("{} of {} {}", std::ranges::count(passed, true),
                                   counted(std::ssize(passed), "candidate"), claim));

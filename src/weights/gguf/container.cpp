@@ -162,7 +162,7 @@ const BlockType& read_type(HeaderReader& header) {
 /// A tensor before the start of the data is known.
 struct Record {
   std::string name;
-  Tensor tensor;
+  BlockTensor tensor;
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
 };

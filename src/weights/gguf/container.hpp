@@ -12,7 +12,7 @@
 
 namespace lockstep::gguf {
 
-struct Tensor {
+struct BlockTensor {
   const BlockType* type;
   /// The outermost dimension is first, as everywhere else. The bytes lie in the file and fit the shape.
   StoredTensor stored;
@@ -21,7 +21,7 @@ struct Tensor {
 struct Container {
   /// One flat mapping, whose keys keep their dots.
   Field metadata;
-  std::map<std::string, Tensor> tensors;
+  std::map<std::string, BlockTensor> tensors;
   std::vector<std::shared_ptr<const MappedFile>> files;
 };
 

@@ -10,16 +10,16 @@ namespace lockstep::gguf {
 namespace {
 
 /// The bytes of `count` values from `first` on, both of which are whole blocks.
-std::string_view blocks_at(const Tensor& tensor, std::int64_t first, std::int64_t count) {
+std::string_view blocks_at(const BlockTensor& tensor, std::int64_t first, std::int64_t count) {
   const BlockType& type = *tensor.type;
   return tensor.stored.bytes.substr(first / type.values * type.bytes, count / type.values * type.bytes);
 }
 
-void decode_at(const Tensor& tensor, std::int64_t first, std::span<float> out) {
+void decode_at(const BlockTensor& tensor, std::int64_t first, std::span<float> out) {
   tensor.type->decode(blocks_at(tensor, first, std::ssize(out)).data(), out);
 }
 
-void release_at(const Tensor& tensor, std::int64_t first, std::int64_t count) {
+void release_at(const BlockTensor& tensor, std::int64_t first, std::int64_t count) {
   tensor.stored.file->release(blocks_at(tensor, first, count));
 }
 
@@ -31,7 +31,7 @@ std::int64_t stored_row(RowAxes axes, std::int64_t row) {
 
 }  // namespace
 
-Weight as_stored(const Tensor& tensor) {
+Weight as_stored(const BlockTensor& tensor) {
   if (tensor.type->values == 1) return Weight(tensor.stored);
   const auto decode = [tensor](std::int64_t first_row, std::span<float> out) {
     const std::int64_t first = first_row * tensor.stored.shape.back();
@@ -41,7 +41,7 @@ Weight as_stored(const Tensor& tensor) {
   return {tensor.stored.shape, fmt::format("GGUF {}", tensor.type->name), {tensor.stored}, decode};
 }
 
-Weight with_axes_swapped(const Tensor& tensor, RowAxes axes) {
+Weight with_axes_swapped(const BlockTensor& tensor, RowAxes axes) {
   const std::int64_t width = tensor.stored.shape.back();
   const auto decode_vector = [=](std::int64_t, std::span<float> out) {
     std::vector<float> values(width);
@@ -66,7 +66,7 @@ Weight with_axes_swapped(const Tensor& tensor, RowAxes axes) {
           tensor.stored.shape.size() == 1 ? Weight::Decoder(decode_vector) : decode_matrix};
 }
 
-Weight transposed(const Tensor& tensor) {
+Weight transposed(const BlockTensor& tensor) {
   const std::int64_t rows = tensor.stored.shape.front();
   const std::int64_t columns = tensor.stored.shape.back();
   const auto decode = [=](std::int64_t first, std::span<float> out) {

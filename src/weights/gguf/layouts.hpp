@@ -6,7 +6,7 @@
 /// A GGUF's tensors as weights, and the ways to undo what llama.cpp's converter does to their order.
 namespace lockstep::gguf {
 
-Weight as_stored(const Tensor& tensor);
+Weight as_stored(const BlockTensor& tensor);
 
 /// The rows of a matrix, or the values of a vector, as an array of [any, first, second, run].
 struct RowAxes {
@@ -16,9 +16,9 @@ struct RowAxes {
 };
 
 /// The weight whose rows are those, as [any, second, first, run]. The axes must divide the first dimension.
-Weight with_axes_swapped(const Tensor& tensor, RowAxes axes);
+Weight with_axes_swapped(const BlockTensor& tensor, RowAxes axes);
 
 /// Of a matrix.
-Weight transposed(const Tensor& tensor);
+Weight transposed(const BlockTensor& tensor);
 
 }  // namespace lockstep::gguf

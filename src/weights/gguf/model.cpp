@@ -20,7 +20,7 @@ namespace lockstep::gguf {
 namespace {
 
 using Shape = Weight::Shape;
-using Layout = std::function<Weight(const Tensor&)>;
+using Layout = std::function<Weight(const BlockTensor&)>;
 
 /// The keys under an architecture's name.
 class Settings {
@@ -72,12 +72,12 @@ class Renamer {
 
   bool has(const std::string& name) const { return left_.contains(name); }
 
-  const Tensor& peek(const std::string& name) const {
+  const BlockTensor& peek(const std::string& name) const {
     if (!has(name)) throw bad_input("{} lacks the tensor {}, which its metadata needs.", source_, name);
     return left_.at(name);
   }
 
-  Tensor take(const std::string& name, const Shape& shape) {
+  BlockTensor take(const std::string& name, const Shape& shape) {
     if (peek(name).stored.shape != shape) {
       throw bad_input("{}: the tensor {} has the shape {}, and the metadata needs {}.", source_, name,
                       peek(name).stored.shape, shape);
@@ -108,7 +108,7 @@ class Renamer {
   }
 
  private:
-  std::map<std::string, Tensor> left_;
+  std::map<std::string, BlockTensor> left_;
   std::string source_;
   std::int64_t layers_;
   Weights weights_;
@@ -151,7 +151,7 @@ nlohmann::json rope_parameters(Settings& settings) {
 }
 
 /// Llama 3's scaling is in the file only as what it divides each frequency by.
-std::vector<float> frequency_divisors(const Tensor& tensor) {
+std::vector<float> frequency_divisors(const BlockTensor& tensor) {
   std::vector<float> divisors(tensor.stored.shape.front());
   as_stored(tensor).read(0, divisors);
   if (!std::ranges::all_of(divisors, [](float divisor) { return std::isfinite(divisor) && divisor > 0; })) {
@@ -198,7 +198,7 @@ void translate_llama(Draft& draft, const std::string& architecture) {
 
   // Under "llama" the two values that turn together are neighbours. transformers has them half a head apart.
   const Layout turned =
-      !is_llama ? Layout(as_stored) : [axes = RowAxes{head_width / 2, 2}](const Tensor& tensor) {
+      !is_llama ? Layout(as_stored) : [axes = RowAxes{head_width / 2, 2}](const BlockTensor& tensor) {
         return with_axes_swapped(tensor, axes);
       };
   tensors.add("token_embd", "embed_tokens", {vocab, width});
@@ -232,7 +232,7 @@ void translate_gpt2(Draft& draft, const std::string&) {
                  {"layer_norm_epsilon", settings.positive("attention.layer_norm_epsilon")}});
 
   // transformers keeps GPT-2's matrices as [inputs, outputs].
-  const Layout conv = [](const Tensor& tensor) {
+  const Layout conv = [](const BlockTensor& tensor) {
     return tensor.stored.shape.size() == 2 ? transposed(tensor) : as_stored(tensor);
   };
   tensors.add("token_embd", "wte", {vocab, width});
@@ -263,7 +263,7 @@ void translate_neox(Draft& draft, const std::string&) {
                  {"rope_parameters", rope}});
 
   // The file has all queries, then all keys, then all values. transformers has each head's three together.
-  const Layout by_head = [axes = RowAxes{3, heads, head_width}](const Tensor& tensor) {
+  const Layout by_head = [axes = RowAxes{3, heads, head_width}](const BlockTensor& tensor) {
     return with_axes_swapped(tensor, axes);
   };
   tensors.add("token_embd", "embed_in", {vocab, width});

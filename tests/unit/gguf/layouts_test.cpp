@@ -13,7 +13,7 @@ using namespace lockstep;
 namespace {
 
 /// Its bytes are seeded, and small enough that every float16 among them is finite.
-gguf::Tensor seeded_tensor(const gguf::BlockType& type, std::int64_t rows, std::int64_t columns) {
+gguf::BlockTensor seeded_tensor(const gguf::BlockType& type, std::int64_t rows, std::int64_t columns) {
   Random random(type.id);
   std::string bytes(rows * columns / type.values * type.bytes, '\0');
   for (char& byte : bytes) byte = static_cast<char>(random.below(256) & 0xBB);
@@ -38,7 +38,7 @@ TEST_CASE("every layout gives the stored values, whichever rows are read togethe
   constexpr std::int64_t kColumns = 512;
   for (const gguf::BlockType& type : gguf::block_types()) {
     CAPTURE(type.name);
-    const gguf::Tensor tensor = seeded_tensor(type, kRows, kColumns);
+    const gguf::BlockTensor tensor = seeded_tensor(type, kRows, kColumns);
     const std::vector<float> stored = read_in_steps(gguf::as_stored(tensor), kRows);
     std::vector<float> turned;
     for (std::int64_t column = 0; column < kColumns; ++column) {
@@ -57,7 +57,7 @@ TEST_CASE("every layout gives the stored values, whichever rows are read togethe
 
 TEST_CASE("the layouts of one tensor have the encodings that stored digests hold") {
   const auto q4 = std::ranges::find(gguf::block_types(), "Q4_0", &gguf::BlockType::name);
-  const gguf::Tensor square = seeded_tensor(*q4, 32, 32);
+  const gguf::BlockTensor square = seeded_tensor(*q4, 32, 32);
   CHECK(gguf::as_stored(square).encoding() == "GGUF Q4_0");
   CHECK(gguf::transposed(square).encoding() == "GGUF Q4_0 transposed");
   CHECK(gguf::with_axes_swapped(square, {8, 2}).encoding() == "GGUF Q4_0 swapped 8x2x1");
