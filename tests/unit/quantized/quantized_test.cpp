@@ -114,7 +114,7 @@ TEST_CASE("each format decodes to the bits that its makers' package does") {
       CHECK(sha256(bytes_of(values)) == member.second.string());
     }
     CHECK(folder.activations.has_value() == expected.find("emulate").has_value());
-    if (folder.activations) CHECK(folder.activations->obstacle == "");
+    if (folder.activations) CHECK(folder.activations->obstacle.empty());
   }
 }
 
@@ -226,7 +226,7 @@ TEST_CASE("a stored scale makes a fixed quantizer of fine-grained FP8's inputs a
   for (const auto& [name, quantizer] : dynamic.inputs)
     fp8.put(name.substr(0, name.rfind('.')) + ".activation_scale", "F32", {}, bytes_of(scale));
   fp8.settings()["activation_scheme"] = "static";
-  CHECK(fp8.read().activations.value().obstacle == "");
+  CHECK(fp8.read().activations.value().obstacle.empty());
   CHECK(fp8.read().activations.value().inputs.at(kDown + ".weight") == fixed);
 
   Fixture modelopt("modelopt-nvfp4");
@@ -234,7 +234,7 @@ TEST_CASE("a stored scale makes a fixed quantizer of fine-grained FP8's inputs a
   modelopt.put("model.layers.0.self_attn.k_proj.k_scale", "F32", {}, bytes_of(scale));
   modelopt.put("model.layers.0.self_attn.v_proj.v_scale", "F32", {}, bytes_of(scale));
   const QuantizedActivations cached = modelopt.read().activations.value();
-  CHECK(cached.obstacle == "");
+  CHECK(cached.obstacle.empty());
   CHECK(cached.values.at("model.layers.0.self_attn.v_proj.v_scale") == fixed);
 }
 
