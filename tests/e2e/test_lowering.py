@@ -183,15 +183,22 @@ def test_what_is_not_exact_is_refused_with_its_name_and_place(score, tmp_path, s
 
 
 class Wide(Base):
-    def __init__(self):
+    def __init__(self, copies):
         super().__init__()
-        self.down = torch.nn.Linear(24 * 1400, 24)
+        self.copies = copies
+        self.down = torch.nn.Linear(24 * copies, 24)
 
     def mix(self, x):
-        return self.down(x.repeat(1, 1, 1400))
+        return self.down(x.repeat(1, 1, self.copies))
+
+
+def test_a_sum_too_long_for_version_1_runs_in_version_2(score, evaluate, tiny_model, tmp_path):
+    path = save_script(Wide(1400), tmp_path / "model.pt")
+    assert "33600 terms, and over 32768 need --arithmetic 2" in score(path, status=2).stderr
+    native = evaluate(path, tokenizer=tiny_model / "tokenizer.json")
+    assert score(path, arithmetic=2).losses == pytest.approx(native.losses, abs=1e-4)
 
 
 def test_a_sum_that_could_overflow_is_refused(score, tmp_path):
-    assert (
-        "33600 terms, and at most 32768" in score(save_script(Wide(), tmp_path / "model.pt"), status=2).stderr
-    )
+    path = save_script(Wide(2800), tmp_path / "model.pt")
+    assert "67200 terms, and at most 65536" in score(path, arithmetic=2, status=2).stderr
