@@ -103,7 +103,7 @@ Status run(int argc, char** argv) {
 }  // namespace
 }  // namespace lockstep::cli
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   using lockstep::Status;
   namespace cli = lockstep::cli;
   // A file size limit then shows as a failed write, which removes its partial file.
@@ -125,4 +125,7 @@ int main(int argc, char** argv) {
     std::fputs(failure.json.c_str(), stdout);
     return static_cast<int>(status);
   }
+} catch (...) {
+  std::fputs("lockstep: The run failed, and its cause could not be printed.\n", stderr);
+  return static_cast<int>(lockstep::Status::run_failed);
 }
