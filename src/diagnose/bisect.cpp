@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/digest.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"

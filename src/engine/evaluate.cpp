@@ -2,6 +2,8 @@
 
 #include "lockstep/evaluate.hpp"
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"

@@ -1,5 +1,6 @@
 #include "engine/replay.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "config/config.hpp"

@@ -1,5 +1,6 @@
 #include "evidence/audit.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <numeric>
 

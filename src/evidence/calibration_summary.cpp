@@ -3,6 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 #include "core/escape.hpp"
 #include "core/json.hpp"
 #include "core/table.hpp"

@@ -1,5 +1,7 @@
 #include "evidence/checksums.hpp"
 
+#include <algorithm>
+
 #include "core/digest.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"

@@ -1,5 +1,7 @@
 #include "evidence/manifest.hpp"
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "report/verdict.hpp"

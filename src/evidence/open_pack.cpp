@@ -1,5 +1,7 @@
 #include "evidence/open_pack.hpp"
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "core/limits.hpp"

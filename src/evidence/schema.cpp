@@ -1,5 +1,6 @@
 #include "evidence/schema.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <regex>

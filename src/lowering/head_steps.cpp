@@ -3,6 +3,8 @@
 
 #include <torch/csrc/jit/passes/dead_code_elimination.h>
 
+#include <algorithm>
+
 #include "lowering/graph_nodes.hpp"
 #include "lowering/passes.hpp"
 

@@ -1,5 +1,7 @@
 #include "model/graph.hpp"
 
+#include <algorithm>
+
 #include <torch/csrc/jit/api/module.h>
 #include <torch/csrc/jit/passes/dead_code_elimination.h>
 #include <torch/csrc/jit/passes/inliner.h>

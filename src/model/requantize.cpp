@@ -7,6 +7,7 @@
 #include <ATen/ops/full.h>
 #include <torch/csrc/jit/runtime/operator.h>
 
+#include <algorithm>
 #include <set>
 
 #include "lowering/graph_nodes.hpp"

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/text.hpp"
 #include "pages/plots.hpp"
 #include "report/format.hpp"

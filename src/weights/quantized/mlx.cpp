@@ -1,5 +1,7 @@
 // MLX. Any module with `scales` is quantized, and each row of its `weight` is a stream of codes.
 
+#include <algorithm>
+
 #include "weights/quantized/folder.hpp"
 
 namespace lockstep::quantized {

@@ -11,6 +11,8 @@
 
 #undef CHECK  // LibTorch's, which Catch2 defines too.
 
+#include <algorithm>
+
 #include "core/digest.hpp"
 #include "core/random.hpp"
 #include "lowering/backend_choice.hpp"

@@ -1,5 +1,6 @@
 #include "model/trace_guard.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/error.hpp"

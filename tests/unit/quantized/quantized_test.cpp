@@ -3,6 +3,7 @@
 
 #include "weights/quantized/quantized.hpp"
 
+#include <algorithm>
 #include <deque>
 #include <nlohmann/json.hpp>
 

@@ -1,5 +1,6 @@
 #include "weights/lora.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/digest.hpp"

@@ -1,5 +1,7 @@
 #include "cases.hpp"
 
+#include <algorithm>
+
 #include "draws.hpp"
 
 using namespace lockstep::exact;
