@@ -13,7 +13,6 @@
 namespace lockstep::exact::cuda {
 namespace {
 
-constexpr int kGroupThreads = 128;
 constexpr int kThreads = 3 * kGroupThreads;
 
 /// A block of queries or keys. A slab of values takes the place of the tiles, and is as large.
@@ -39,19 +38,6 @@ struct Shared {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 /// Each of them reads the job and the steps, so each says when it has done.
 constexpr int kWorkingThreads = 2 * kGroupThreads;
-
-/// A place in the ring, and the parity of the laps before it.
-template <int Slots>
-struct Turn {
-  __device__ __forceinline__ void advance() {
-    if (++slot < Slots) return;
-    slot = 0;
-    lap ^= 1;
-  }
-
-  int slot = 0;
-  uint32_t lap = 0;
-};
 
 template <int Width>
 __device__ __forceinline__ void feed(Shared<Width>& shared, const DigitAttention& a,
@@ -175,8 +161,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   }
   __syncthreads();
 
-  // The shuffle tells the compiler that this is the same throughout a warp.
-  const int warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);
+  const int warp = uniform(threadIdx.x / 32);
   if (warp < 4) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     if (threadIdx.x == 0) feed(shared, a, packed);

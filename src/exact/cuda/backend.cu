@@ -104,9 +104,9 @@ class CudaBackend final : public Backend {
                    [&](int first, int rows, const LogitSummary& summary) {
                      const Factors factors = {Tiles(product.inputs).slice(first, rows),
                                               Tiles(product.weights), product.bias};
-                     const SummariseLogits summarise = {targets + first, summary};
-                     product.cap > 0 ? multiply(factors, SummariseCappedLogits{summarise, product.cap})
-                                     : multiply(factors, summarise);
+                     product.cap > 0
+                         ? multiply(factors, SummariseLogits<true>{targets + first, summary, product.cap})
+                         : multiply(factors, SummariseLogits<false>{targets + first, summary});
                    });
   }
 

@@ -5,6 +5,9 @@
 /// The instructions of sm_90a that the wgmma kernels use.
 namespace lockstep::exact::cuda {
 
+/// A warpgroup is four warps.
+inline constexpr int kGroupThreads = 128;
+
 /// A barrier in shared memory. It moves to its next phase when all arrivals and all expected bytes are in.
 class Barrier {
  public:
@@ -44,6 +47,19 @@ class Barrier {
 
  private:
   std::uint64_t state_;
+};
+
+/// A place in the ring, and the parity of the laps before it.
+template <int Slots>
+struct Turn {
+  __device__ __forceinline__ void advance() {
+    if (++slot < Slots) return;
+    slot = 0;
+    lap ^= 1;
+  }
+
+  int slot = 0;
+  uint32_t lap = 0;
 };
 
 /// Tells wgmma of a matrix in shared memory: rows of 64 bytes, swizzled, in groups of 8 that lie 512 bytes

@@ -5,7 +5,8 @@
 
 /// What the two product kernels share. In both, a block of eight warps computes 128 by 128 outputs, each warp
 /// a strip of 16 rows, in the tensor cores' own register layout: a lane's value 4j + 2h + n is at row
-/// lane / 4 + 8h and column 8j + 2 (lane % 4) + n.
+/// lane / 4 + 8h and column 8j + 2 (lane % 4) + n. The sums then pass through shared memory to warps that
+/// finish them a row at a time, with four adjacent outputs in each lane.
 namespace lockstep::exact::cuda {
 
 inline constexpr int kLaneValues = 64;
@@ -41,148 +42,155 @@ __device__ __forceinline__ int2 bands_of(const Factors& factors, int index) {
   return {first + within % size, within / size};
 }
 
-/// A lane's first output.
-struct Corner {
-  int row;
-  int column;
-
-  __device__ __forceinline__ Corner(int2 bands, int warp)
-      : row(bands.x * kTileRows + warp * 16 + threadIdx.x % 32 / 4),
-        column(bands.y * kTileRows + threadIdx.x % 4 * 2) {}
+/// A row of a tile in shared memory. Its length keeps neighbours out of each other's banks.
+struct alignas(32) SumRow {
+  float sums[kTileRows];
+  float step;
 };
 
 /// A lane's three digit sums for each of its outputs.
 struct Sums {
+  /// Into the warp's 16 rows.
+  __device__ __forceinline__ void store(SumRow* rows) const {
+    const auto joined = [&](int v) { return digit_sum(high[v], middle[v], low[v]); };
+#pragma unroll
+    for (int v = 0; v < kLaneValues; v += 2) {
+      float* to = rows[threadIdx.x % 32 / 4 + v / 2 % 2 * 8].sums + v / 4 * 8 + threadIdx.x % 4 * 2;
+      *reinterpret_cast<float2*>(to) = {joined(v), joined(v + 1)};
+    }
+  }
+
   int high[kLaneValues];
   int middle[kLaneValues];
   int low[kLaneValues];
 };
 
-/// Turns a lane's sums into outputs, and hands them to the epilogue.
-template <typename Epilogue>
-__device__ __forceinline__ void finish(const Sums& sums, const Factors& factors, Corner corner,
-                                       const Epilogue& epilogue) {
-  float values[kLaneValues];
-#pragma unroll
-  for (int v = 0; v < kLaneValues; ++v) values[v] = digit_sum(sums.high[v], sums.middle[v], sums.low[v]);
-
-  const float input_steps[2] = {__ldg(factors.inputs.steps + corner.row),
-                                __ldg(factors.inputs.steps + corner.row + 8)};
-#pragma unroll
-  for (int j = 0; j < kLaneValues / 4; ++j) {
-    const int column = corner.column + 8 * j;
-    const float2 steps = __ldg(reinterpret_cast<const float2*>(factors.weights.steps + column));
-#pragma unroll
-    for (int n = 0; n < 2; ++n) {
-      const float bias = factors.bias != nullptr && column + n < factors.weights.count
-                             ? __ldg(factors.bias + column + n)
-                             : 0.0F;
-      for (int h = 0; h < 2; ++h) {
-        float& value = values[4 * j + 2 * h + n];
-        value = linear_value(value, input_steps[h], n == 0 ? steps.x : steps.y, bias);
-      }
-    }
+/// The rows of a tile that one warp finishes. It can be made before their sums are there.
+class Strip {
+ public:
+  /// It has `height` rows of the tile, from `first` on.
+  __device__ __forceinline__ Strip(const Factors& factors, int2 bands, SumRow* tile, int first, int height)
+      : row(bands.x * kTileRows + first),
+        column(bands.y * kTileRows + lane() * 4),
+        count(min(height, factors.inputs.count - row)),
+        rows(factors.inputs.count),
+        columns(factors.weights.count),
+        own_(tile + first),
+        steps_(load_quad<true>(factors.weights.steps, column, columns)),
+        bias_(load_quad(factors.bias, column, factors.bias != nullptr ? columns : 0)) {
+    if (lane() < height) tile[first + lane()].step = __ldg(factors.inputs.steps + row + lane());
+    __syncwarp();
   }
-  epilogue.take(values, corner, factors.inputs.count, factors.weights.count);
-}
+
+  static __device__ __forceinline__ int lane() { return threadIdx.x % 32; }
+
+  /// The lane's outputs in one of the rows.
+  __device__ __forceinline__ Quad operator[](int i) const {
+    const float4 sums = reinterpret_cast<const float4*>(own_[i].sums)[lane()];
+    Quad quad = {sums.x, sums.y, sums.z, sums.w};
+    for (int n = 0; n < 4; ++n)
+      quad.at[n] = linear_value(quad.at[n], own_[i].step, steps_.at[n], bias_.at[n]);
+    return quad;
+  }
+
+  int row;  ///< Of the lane's first output, as is the column.
+  int column;
+  int count;  ///< Of its rows, those that the product has.
+  int rows;   ///< Of the whole product, as are the columns.
+  int columns;
+
+ private:
+  const SumRow* own_;
+  Quad steps_;
+  Quad bias_;
+};
 
 /// The epilogue of a linear layer.
 struct StoreOutputs {
   const float* residual;
   float* out;
 
-  /// Before the products, so that the residual is in the cache when they end.
-  __device__ __forceinline__ void prepare(Corner corner, int rows, int columns) const {
-    const int column = corner.column + threadIdx.x % 4 * 30;  // The four lanes of a row take a line each.
-    for (int row = corner.row; row <= corner.row + 8; row += 8) {
-      if (residual != nullptr && row < rows && column < columns) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(residual + int64_t{row} * columns + column));
-      }
-    }
+  /// Before the products end, so that the residual is in the cache by then.
+  __device__ __forceinline__ void prepare(const Strip& strip) const {
+    if (residual == nullptr || strip.lane() >= strip.count) return;
+    const float* row = residual + int64_t{strip.row + strip.lane()} * strip.columns;
+    const int first = strip.column / kTileRows * kTileRows;
+    for (int column = first; column < min(first + kTileRows, strip.columns); column += 32)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(row + column));
   }
 
-  __device__ __forceinline__ void take(float (&values)[kLaneValues], Corner corner, int rows,
-                                       int columns) const {
-    const int64_t start = int64_t{corner.row} * columns + corner.column;
-    const int64_t offsets[2] = {start, start + int64_t{8} * columns};
-    const bool aligned = columns % 2 == 0 &&
-                         (reinterpret_cast<uintptr_t>(residual) | reinterpret_cast<uintptr_t>(out)) % 8 == 0;
-    if (aligned && corner.row + 8 < rows && corner.column + kTileRows - 8 < columns) {
-      if (residual != nullptr) {
-#pragma unroll
-        for (int v = 0; v < kLaneValues; v += 2) {
-          const float2 pair =
-              __ldg(reinterpret_cast<const float2*>(residual + offsets[v / 2 % 2] + v / 4 * 8));
-          values[v] += pair.x;
-          values[v + 1] += pair.y;
+  __device__ __forceinline__ void take(const Strip& strip) const {
+    const int columns = strip.columns;
+    if (strip.column >= columns) return;
+    int64_t at = int64_t{strip.row} * columns + strip.column;
+    int i = 0;
+    if (columns % 4 == 0 && is_aligned(residual) && is_aligned(out)) {
+      // Two rows at a time, so that their loads overlap. There are no registers for more.
+#pragma unroll 1
+      for (; i + 2 <= strip.count; i += 2, at += 2 * columns) {
+        Quad added[2];
+        for (int j = 0; j < 2 && residual != nullptr; ++j)
+          added[j] = load_quad<true>(residual + at + j * columns, 0, 4);
+        for (int j = 0; j < 2; ++j) {
+          Quad quad = strip[i + j];
+          for (int n = 0; n < 4 && residual != nullptr; ++n) quad.at[n] += added[j].at[n];
+          *reinterpret_cast<float4*>(out + at + j * columns) = {quad.at[0], quad.at[1], quad.at[2],
+                                                                quad.at[3]};
         }
       }
-#pragma unroll
-      for (int v = 0; v < kLaneValues; v += 2) {
-        *reinterpret_cast<float2*>(out + offsets[v / 2 % 2] + v / 4 * 8) = {values[v], values[v + 1]};
-      }
-      return;
     }
-#pragma unroll
-    for (int v = 0; v < kLaneValues; ++v) {
-      if (corner.row + v / 2 % 2 * 8 >= rows || corner.column + v / 4 * 8 + v % 2 >= columns) continue;
-      const int64_t at = offsets[v / 2 % 2] + v / 4 * 8 + v % 2;
-      out[at] = residual != nullptr ? values[v] + residual[at] : values[v];
+#pragma unroll 1
+    for (; i < strip.count; ++i, at += columns) {
+      const Quad quad = strip[i];
+      for (int n = 0; n < 4; ++n) {
+        if (strip.column + n < columns)
+          out[at + n] = residual != nullptr ? quad.at[n] + residual[at + n] : quad.at[n];
+      }
     }
   }
 };
 
-/// The epilogue of the head. A tile's row is one group of logits, which four adjacent lanes hold.
+/// The epilogue of the head, with or without a soft cap. A tile's row is one group of logits.
+template <bool Capped>
 struct SummariseLogits {
   static_assert(kLogitGroup == kTileRows);
   const int64_t* targets;
   LogitSummary summary;
-
-  __device__ __forceinline__ void prepare(Corner /*corner*/, int /*rows*/, int /*columns*/) const {}
-
-  __device__ __forceinline__ void take(float (&values)[kLaneValues], Corner corner, int rows,
-                                       int columns) const {
-    if (corner.column + kTileRows > columns) {
-#pragma unroll
-      for (int v = 0; v < kLaneValues; ++v) {
-        if (corner.column + v / 4 * 8 + v % 2 >= columns) values[v] = -HUGE_VALF;
-      }
-    }
-#pragma unroll
-    for (int h = 0; h < 2; ++h) {
-      const int row = corner.row + 8 * h;
-      const int target = row < rows ? static_cast<int>(__ldg(targets + row)) - corner.column : -1;
-      const auto logit = [&](int c) { return values[c / 2 * 4 + 2 * h + c % 2]; };
-      LogitGroup group = {-FLT_MAX, 0};
-#pragma unroll
-      for (int c = 0; c < kLaneValues / 2; ++c) group.peak = max_or_nan(group.peak, logit(c));
-      for (int half = 1; half < 4; half *= 2)
-        group.peak = max_or_nan(group.peak, __shfl_xor_sync(kAllLanes, group.peak, half));
-#pragma unroll
-      for (int c = 0; c < kLaneValues / 2; ++c) group.sum += logit_term(logit(c), group.peak);
-      for (int half = 1; half < 4; half *= 2) group.sum += __shfl_xor_sync(kAllLanes, group.sum, half);
-      if (row < rows && threadIdx.x % 4 == 0)
-        summary.groups[int64_t{corner.column / kLogitGroup} * rows + row] = group;
-
-      if (target >= 0 && target < kTileRows && target % 8 < 2) {
-        float found = 0;
-#pragma unroll
-        for (int c = 0; c < kLaneValues / 2; ++c) found = target == c / 2 * 8 + c % 2 ? logit(c) : found;
-        summary.target_logits[row] = found;
-      }
-    }
-  }
-};
-
-/// The same, for a head with a soft cap.
-struct SummariseCappedLogits : SummariseLogits {
   float cap;
 
-  __device__ __forceinline__ void take(float (&values)[kLaneValues], Corner corner, int rows,
-                                       int columns) const {
-#pragma unroll
-    for (float& value : values) value = apply(Binary::soft_cap, value, cap);
-    SummariseLogits::take(values, corner, rows, columns);
+  __device__ __forceinline__ void prepare(const Strip& /*strip*/) const {}
+
+  __device__ __forceinline__ void take(const Strip& strip) const {
+    const auto logits = [&](int i) {
+      Quad quad = strip[i];
+      for (int n = 0; n < 4; ++n) {
+        const float logit = Capped ? apply(Binary::soft_cap, quad.at[n], cap) : quad.at[n];
+        quad.at[n] = strip.column + n < strip.columns ? logit : -HUGE_VALF;
+      }
+      return quad;
+    };
+    // Each lane looks after one row.
+    const int lane = strip.lane();
+    const int group = strip.column / kLogitGroup;
+    const int target =
+        lane < strip.count ? static_cast<int>(__ldg(targets + strip.row + lane)) : -kLogitGroup;
+    LogitGroup own = {};
+#pragma unroll 2
+    for (int i = 0; i < strip.count; ++i) {
+      const LogitGroup found = summarise_group(logits(i));
+      if (lane == i) own = found;
+    }
+    if (lane < strip.count) summary.groups[int64_t{group} * strip.rows + strip.row + lane] = own;
+
+    for (uint32_t hits = __ballot_sync(kAllLanes, target / kLogitGroup == group); hits != 0;
+         hits &= hits - 1) {
+      const int i = __ffs(hits) - 1;
+      const int wanted = __shfl_sync(kAllLanes, target, i);
+      const Quad quad = logits(i);
+      for (int n = 0; n < 4; ++n) {
+        if (strip.column + n == wanted) summary.target_logits[strip.row + i] = quad.at[n];
+      }
+    }
   }
 };
 

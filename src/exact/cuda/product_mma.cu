@@ -14,8 +14,7 @@ __global__ void __launch_bounds__(kThreads) product_kernel(Operands operands, Ep
   extern __shared__ __align__(128) char stages[];
   const int2 bands = bands_of(operands, blockIdx.x);
   const Factors& factors = operands.for_band(bands.x);
-  const int warp = threadIdx.x / 32;
-  const Corner corner(bands, warp);
+  const int warp = uniform(threadIdx.x / 32);
   const auto fetch = [&](int k) {
     char* stage = stages + k % 2 * kStageBytes;
 #pragma unroll
@@ -26,9 +25,9 @@ __global__ void __launch_bounds__(kThreads) product_kernel(Operands operands, Ep
     }
   };
   fetch(0);
-  epilogue.prepare(corner, factors.inputs.count, factors.weights.count);
 
   Sums sums = {};
+  __builtin_assume(factors.inputs.depth > 0);  // A way around the loop makes the compiler spill within it.
   for (int k = 0; k < factors.inputs.depth; ++k) {
     finish_copies();
     if (k + 1 < factors.inputs.depth) fetch(k + 1);
@@ -52,7 +51,15 @@ __global__ void __launch_bounds__(kThreads) product_kernel(Operands operands, Ep
       }
     }
   }
-  finish(sums, factors, corner, epilogue);
+
+  // The sums take the place of the stages, and each warp finishes its own.
+  static_assert(kTileRows * sizeof(SumRow) <= 2 * kStageBytes);
+  auto* tile = reinterpret_cast<SumRow*>(stages);
+  __syncthreads();
+  sums.store(tile + warp * 16);
+  const Strip strip(factors, bands, tile, warp * 16, 16);
+  epilogue.prepare(strip);
+  epilogue.take(strip);
 }
 
 }  // namespace
@@ -63,8 +70,8 @@ void product_mma(const Operands& factors, const Epilogue& epilogue) {
 }
 
 template void product_mma(const Factors&, const StoreOutputs&);
-template void product_mma(const Factors&, const SummariseLogits&);
-template void product_mma(const Factors&, const SummariseCappedLogits&);
+template void product_mma(const Factors&, const SummariseLogits<false>&);
+template void product_mma(const Factors&, const SummariseLogits<true>&);
 template void product_mma(const GroupedFactors&, const StoreOutputs&);
 
 }  // namespace lockstep::exact::cuda

@@ -23,7 +23,7 @@ struct Normalise {
   float* out;
 
   __device__ void operator()(int64_t i, const float* row, int64_t width) const {
-    const RowNorm row_norm(row, width, norm);
+    const RowNorm<> row_norm(row, width, norm);
     for (int64_t k = threadIdx.x * 4; k < width; k += kSumLanes) {
       Quad quad = load_quad(row, k, width);
       row_norm.apply(quad, k);

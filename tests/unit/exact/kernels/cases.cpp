@@ -211,6 +211,36 @@ Call wide_linear(int seed, Memory& memory) {
               [=](Backend& backend, float* out) { backend.linear(operands.pack(backend), nullptr, out); });
 }
 
+/// Rows as a model has them, of whole and aligned quads, for which a GPU has kernels of their own. The first
+/// shapes give each of its multiprocessors several tiles.
+template <bool IsHead>
+Call aligned_product(int seed, Memory& memory) {
+  Draws draws(seed + 1500);
+  const int64_t count = seed == 0 ? 2500 : draws.between(1, 40);
+  const int64_t width = seed == 0 ? 68 : seed < 4 ? 16384 + 4 * (seed - 2) : 4 * draws.between(1, 40 * seed);
+  const int64_t outputs = seed == 0 ? 2700 : 4 * draws.between(1, 40);
+  const auto dense = [&](int64_t rows, bool awkward) {
+    return Rows{memory.upload(draws.rows(rows, width, awkward)), rows, width, width};
+  };
+  Operands operands(draws, memory, 0, false);
+  operands.inputs = dense(count, true);
+  operands.weights = dense(outputs, false);
+  operands.bias = optional_normals(draws, memory, outputs);
+  operands.prologue = {};
+  if (seed % 2 == 1) {
+    operands.prologue.norm = draw_norm(draws, memory, width);
+  } else {
+    operands.prologue = {
+        {}, static_cast<Unary>(seed / 2 % 5), seed % 4 == 2 ? dense(count, false).data : nullptr, width};
+  }
+  const float* residual = optional_normals(draws, memory, count * outputs);
+  const int64_t* targets = memory.upload(draw_targets(draws, count, outputs));
+  return call(memory, IsHead ? count : count * outputs, [=](Backend& backend, float* out) {
+    IsHead ? backend.head_loss({operands.pack(backend)}, targets, out)
+           : backend.linear(operands.pack(backend), residual, out);
+  });
+}
+
 template <typename Sizes>
 Heads draw_heads(Draws& draws, Memory& memory, const Sizes& a, int64_t heads, int64_t width, int seed) {
   const int64_t stride = width + draws.one_of<int64_t>({0, 0, 0, 1});
@@ -446,6 +476,8 @@ const std::vector<Family>& families() {
       {"capped_head_loss", 14, head_loss<true>},
       {"experts", 16, experts},
       {"convolve", 12, convolve},
-      {"delta_rule", 18, delta_rule, 0x1698ef5f9d59da00}};
+      {"delta_rule", 18, delta_rule, 0x1698ef5f9d59da00},
+      {"aligned_linear", 20, aligned_product<false>, 0, true},
+      {"aligned_head_loss", 2, aligned_product<true>, 0, true}};
   return all;
 }

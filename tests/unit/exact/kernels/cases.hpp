@@ -18,6 +18,7 @@ struct Family {
   /// If not 0, the digest of the reference's results up to here. It is the same on every machine, and changes
   /// only with the arithmetic. So new families go last.
   std::uint64_t digest = 0;
+  bool is_for_gpus = false;  ///< Its cases are slow, and reach nothing new on a CPU.
 };
 
 const std::vector<Family>& families();

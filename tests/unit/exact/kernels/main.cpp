@@ -1,10 +1,11 @@
 // Compares every back end of one device with the reference, to the bit, on seeded cases.
-// Usage: check_kernels cpu|cuda [PART PARTS]   (one share of the cases, from 0, for a slow tool to run)
+// Usage: check_kernels cpu|cuda [PART PARTS [FAMILY...]]   (one share of the cases, from 0, for a slow tool)
 
 #include <cfenv>
 #include <cinttypes>
 #include <cstdio>
 #include <exception>
+#include <set>
 
 #include "cases.hpp"
 #include "exact/float_mode.hpp"
@@ -56,7 +57,7 @@ bool agree(const std::vector<std::uint32_t>& expected, const std::vector<std::ui
   return wrong == 0;
 }
 
-int run(bool on_gpu, int part, int parts) {
+int run(bool on_gpu, int part, int parts, const std::set<std::string>& names) {
   std::vector<std::unique_ptr<Backend>> backends;
   for (const std::string& path : on_gpu ? cuda_paths(0) : cpu_paths()) {
     backends.push_back(on_gpu ? cuda_backend(path, 0) : cpu_backend(path, 3));
@@ -68,6 +69,7 @@ int run(bool on_gpu, int part, int parts) {
   int failed = 0;
   int number = 0;
   for (const Family& family : families()) {
+    if (names.empty() ? family.is_for_gpus && !on_gpu : !names.contains(family.name)) continue;
     for (int seed = 0; seed < family.cases; ++seed) {
       if (number++ % parts != part) continue;
       const auto expected = results(family, seed, *reference, false, false);
@@ -77,7 +79,7 @@ int run(bool on_gpu, int part, int parts) {
         ++(agree(expected, results(family, seed, *backend, on_gpu, seed % 2 == 0), label) ? passed : failed);
       }
     }
-    if (parts > 1 || family.digest == 0) continue;
+    if (parts > 1 || !names.empty() || family.digest == 0) continue;
     std::printf("digest %016" PRIx64 "%s\n", digest,
                 digest == family.digest ? "" : ", which is not this arithmetic's");
     ++(digest == family.digest ? passed : failed);
@@ -91,7 +93,8 @@ int run(bool on_gpu, int part, int parts) {
 int main(int argc, char** argv) {
   try {
     const bool on_gpu = argc > 1 && std::string(argv[1]) == "cuda";
-    return argc > 3 ? run(on_gpu, std::stoi(argv[2]), std::stoi(argv[3])) : run(on_gpu, 0, 1);
+    return argc > 3 ? run(on_gpu, std::stoi(argv[2]), std::stoi(argv[3]), {argv + 4, argv + argc})
+                    : run(on_gpu, 0, 1, {});
   } catch (const std::exception& error) {
     std::printf("%s\n", error.what());
     return 1;
