@@ -192,6 +192,9 @@ std::int64_t default_batch_size(const ModelSource& source, const ModelOptions& o
     // A narrow model needs more rows to fill a GPU, and has the room.
     constexpr std::int64_t kWide = 3072;
     tokens = std::clamp(tokens * kWide / source.blueprint->weights.at("head").width(), tokens, 4 * tokens);
+  } else {
+    // Each thread reads all the weights, and needs rows enough to pay for that.
+    tokens = std::clamp(std::int64_t{128} * options.threads, tokens, 4 * tokens);
   }
   return std::max<std::int64_t>(tokens / options.seq_len, 1);
 }

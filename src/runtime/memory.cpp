@@ -3,6 +3,9 @@
 #include <ATen/DeviceAccelerator.h>
 #include <c10/core/CachingDeviceAllocator.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include <algorithm>
 #include <fstream>
@@ -34,6 +37,13 @@ std::int64_t peak_memory(const Device& device) {
 
 void release_cached_memory(const Device& device) {
   if (is_cuda(device)) cuda_allocator().emptyCache();
+}
+
+void keep_freed_memory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);  // The most that it allows.
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
+#endif
 }
 
 void wait_for(const Device& device) {

@@ -16,6 +16,10 @@ std::int64_t peak_memory(const Device& device);
 /// Gives a CUDA device back what LibTorch holds there for reuse.
 void release_cached_memory(const Device& device);
 
+/// Has the process keep some of the memory that it frees. glibc would give a layer's back to the system, and
+/// the next layer would wait for new pages, which on many cores can take a third of the time.
+void keep_freed_memory();
+
 /// Returns once a CUDA device has done all that is queued on it, and so let go of that work's memory.
 void wait_for(const Device& device);
 

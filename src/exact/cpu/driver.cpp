@@ -14,8 +14,6 @@ namespace {
 constexpr int64_t kTaskFloats = 16384;
 /// With this many tasks each, threads lose little in waiting for the last.
 constexpr int64_t kTasksPerThread = 24;
-/// The weights that a task goes over again and again must stay in a core's second-level cache.
-constexpr int64_t kCachedBytes = 256 << 10;
 /// The input rows of a task: enough to pay for fetching its weights, and few enough to keep its logits
 /// cached.
 constexpr int64_t kFewestRows = 48;
@@ -299,7 +297,8 @@ class Driver final : public Backend {
   int64_t cached_weights(const Product& product) const {
     int64_t count = kLogitGroup;
     while (count > product_.weights.rows &&
-           std::cmp_greater(packed_bytes(Operand::weights, count, product.weights.width), kCachedBytes)) {
+           std::cmp_greater(packed_bytes(Operand::weights, count, product.weights.width),
+                            product_.cached_bytes)) {
       count /= 2;
     }
     return count;

@@ -86,6 +86,8 @@ struct ProductKernels {
   PanelKernels inputs;
   PanelKernels weights;
   void (*multiply)(const Product& product, const Patch& patch);
+  /// The most that a patch's weights should take: half the second-level cache of the path's processors.
+  int64_t cached_bytes;
 };
 
 /// Queries of one head, from the token `first` on.

@@ -23,10 +23,11 @@ class Pool {
   Pool& operator=(const Pool&) = delete;
   ~Pool() { stop(); }
 
-  int threads() const { return static_cast<int>(helpers_.size()) + 1; }
+  int threads() const { return static_cast<int>(shares_.size()); }
 
-  /// Runs `task` in the standard float mode for each index below `count`, starting them in order. It waits
-  /// for tasks and not for threads, so a thread that is slow to wake holds nothing up.
+  /// Runs `task` in the standard float mode for each index below `count`. Each thread starts on a run of
+  /// indices of its own, so that it tends to find its data in its cache, and then helps with the others'. The
+  /// call waits for tasks and not for threads, so a thread that is slow to wake holds nothing up.
   void run(std::int64_t count, const Task& task);
 
  private:
@@ -36,11 +37,16 @@ class Pool {
   template <typename Condition>
   void await(std::condition_variable& sleepers, Condition ready);
 
-  // A helper reads these two only while it holds a task, when they cannot change.
-  const Task* task_ = nullptr;
-  std::int64_t count_ = 0;
+  /// One thread's run of indices. A helper reads its end, and the task, only while it holds an index, when
+  /// they cannot change.
+  struct alignas(64) Share {
+    std::atomic<std::int64_t> unclaimed = 0;
+    std::int64_t end = 0;
+  };
 
-  alignas(64) std::atomic<std::int64_t> unclaimed_ = 0;
+  const Task* task_ = nullptr;
+  std::vector<Share> shares_;
+  alignas(64) std::atomic<std::uint64_t> calls_ = 0;
   alignas(64) std::atomic<std::int64_t> unfinished_ = 0;
   std::atomic<bool> stopping_ = false;
   std::mutex mutex_;

@@ -10,8 +10,7 @@
 //   lay_out<Side>(digits, first_row, block, out)
 //                              Takes a block of kLanes rows. Rows and blocks both come in order.
 //   sums(inputs, weights, blocks, out)
-//                              The digit_sum() of each pair of rows. It is called on an object, which lives
-//                              as long as the work on a patch.
+//                              The digit_sum() of each pair of rows, for multiply().
 namespace lockstep::exact::cpu {
 namespace {
 
@@ -115,71 +114,96 @@ void pack_panel(const Rows& rows, float* scratch, char* panel) {
   }
 }
 
-/// Takes a tile's digit sums to outputs. `patch` is the part of the product that the tile covers.
+/// One tile of a patch: its operands, and the way from its digit sums to outputs.
 template <typename Tile>
-LOCKSTEP_INLINE void finish(const float* sums, const char* inputs, const char* weights, const float* bias,
-                            const Patch& patch, int64_t columns) {
-  constexpr int kColumns = Tile::kWeightRows;
-  float steps[kColumns];
-  float biases[kColumns] = {};
-  __builtin_memcpy(steps, weights, sizeof steps);
-  if (bias != nullptr) __builtin_memcpy(biases, bias + patch.weights.first, columns * sizeof(float));
-  for (int64_t i = 0; i < patch.inputs.last - patch.inputs.first; ++i, sums += kColumns) {
-    const auto step = load<float>(inputs + i * sizeof(float));
-    float values[kColumns];
-#pragma GCC unroll 1
-    for (int j = 0; j < kColumns; ++j) values[j] = linear_value(sums[j], step, steps[j], biases[j]);
-    for (int64_t j = 0; j < columns; j += kLanes) {
-      auto value = load<Floats>(values + j);
-      if (patch.residual != nullptr) value += load_first(patch.residual + i * patch.stride + j, columns - j);
-      store_first(patch.out + i * patch.stride + j, value, columns - j);
+class TileOfPatch {
+ public:
+  static constexpr int kColumns = Tile::kWeightRows;
+  static_assert(kColumns % kLanes == 0 && kLogitGroup % kColumns == 0);
+
+  TileOfPatch() = default;
+  /// The one that starts at these rows of the inputs and of the weights.
+  LOCKSTEP_INLINE TileOfPatch(const Product& product, const Patch& patch, int64_t input, int64_t weight)
+      : inputs_(panel<Operand::inputs>(product.inputs, input)),
+        weights_(panel<Operand::weights>(product.weights, weight)),
+        rows_(smaller(Tile::kInputRows, patch.inputs.last - input)),
+        columns_(smaller(kColumns, patch.weights.last - weight)),
+        stride_(patch.stride) {
+    const int64_t at = (input - patch.inputs.first) * stride_ + (weight - patch.weights.first);
+    out_ = patch.out + at;
+    if (patch.residual != nullptr) residual_ = patch.residual + at;
+    for (int64_t j = 0; product.bias != nullptr && j < columns_; j += kLanes)
+      store(biases_ + j, load_first(product.bias + weight + j, columns_ - j));
+  }
+
+  LOCKSTEP_INLINE const char* input_digits() const { return inputs_ + kStepBytes<Tile, Operand::inputs>; }
+  LOCKSTEP_INLINE const char* weight_digits() const { return weights_ + kStepBytes<Tile, Operand::weights>; }
+  LOCKSTEP_INLINE int64_t rows() const { return rows_; }
+
+  /// Asks for the memory that finish() will need.
+  LOCKSTEP_INLINE void fetch(int64_t row) const {
+    for (int j = 0; j < kColumns && j < columns_; j += kMaxLanes) {
+      __builtin_prefetch(out_ + row * stride_ + j, 1, 2);
+      if (residual_ != nullptr) __builtin_prefetch(residual_ + row * stride_ + j, 0, 2);
     }
+  }
+
+  LOCKSTEP_INLINE void finish(int64_t row, const float* sums) const {
+    const auto step = load<float>(inputs_ + row * sizeof(float));
+    float steps[kColumns];
+    float values[kColumns];
+    __builtin_memcpy(steps, weights_, sizeof steps);
+#pragma GCC unroll 1
+    for (int j = 0; j < kColumns; ++j) values[j] = linear_value(sums[j], step, steps[j], biases_[j]);
+    for (int j = 0; j < kColumns && j < columns_; j += kLanes) {
+      auto value = load<Floats>(values + j);
+      if (residual_ != nullptr) value += load_first(residual_ + row * stride_ + j, columns_ - j);
+      store_first(out_ + row * stride_ + j, value, columns_ - j);
+    }
+  }
+
+ private:
+  template <Operand Side>
+  static LOCKSTEP_INLINE const char* panel(const Packed& packed, int64_t row) {
+    return static_cast<const char*>(packed.data) +
+           row / kPanelRows<Tile, Side> * panel_bytes<Tile, Side>(packed.width);
+  }
+
+  const char* inputs_ = nullptr;
+  const char* weights_ = nullptr;
+  int64_t rows_ = 0;
+  int64_t columns_ = 0;
+  int64_t stride_ = 0;
+  const float* residual_ = nullptr;
+  float* out_ = nullptr;
+  float biases_[kColumns] = {};
+};
+
+/// A panel of inputs meets all the weights in turn, and so stays in the nearest cache that holds it.
+template <typename Tile, typename Body>
+LOCKSTEP_INLINE void each_tile(const Product& product, const Patch& patch, Body body) {
+  for (int64_t i = patch.inputs.first; i < patch.inputs.last; i += Tile::kInputRows) {
+    for (int64_t j = patch.weights.first; j < patch.weights.last; j += Tile::kWeightRows)
+      body(TileOfPatch<Tile>(product, patch, i, j));
   }
 }
 
 template <typename Tile>
 void multiply(const Product& product, const Patch& patch) {
-  constexpr int kRows = Tile::kInputRows;
-  constexpr int kColumns = Tile::kWeightRows;
-  static_assert(kColumns % kLanes == 0 && kLogitGroup % kColumns == 0);
-  const int64_t width = product.inputs.width;
-  const Tile tile;
-  for (int64_t i = patch.inputs.first; i < patch.inputs.last; i += kRows) {
-    const char* inputs =
-        static_cast<const char*>(product.inputs.data) + i / kRows * panel_bytes<Tile, Operand::inputs>(width);
-    for (int64_t j = patch.weights.first; j < patch.weights.last; j += kColumns) {
-      const char* weights = static_cast<const char*>(product.weights.data) +
-                            j / kColumns * panel_bytes<Tile, Operand::weights>(width);
-      const int64_t at = (i - patch.inputs.first) * patch.stride + (j - patch.weights.first);
-      const Patch part = {{i, smaller(i + kRows, patch.inputs.last)},
-                          {j, smaller(j + kColumns, patch.weights.last)},
-                          patch.residual != nullptr ? patch.residual + at : nullptr,
-                          patch.out + at,
-                          patch.stride};
-      const int64_t columns = part.weights.last - j;
-      for (int64_t row = 0; row < part.inputs.last - i; ++row) {
-        for (int64_t column = 0; column < columns; column += kMaxLanes) {
-          __builtin_prefetch(part.out + row * part.stride + column, 1, 2);
-          if (part.residual != nullptr) __builtin_prefetch(part.residual + row * part.stride + column, 0, 2);
-        }
-      }
-      alignas(64) float sums[kRows * kColumns];
-      tile.sums(inputs + kStepBytes<Tile, Operand::inputs>, weights + kStepBytes<Tile, Operand::weights>,
-                divide_up(width, kRotation), sums);
-      if (columns == kColumns) {
-        finish<Tile>(sums, inputs, weights, product.bias, part, kColumns);
-      } else {
-        finish<Tile>(sums, inputs, weights, product.bias, part, columns);
-      }
-    }
-  }
+  each_tile<Tile>(product, patch, [&](const TileOfPatch<Tile>& tile) {
+    for (int64_t row = 0; row < tile.rows(); ++row) tile.fetch(row);
+    alignas(64) float sums[Tile::kInputRows * Tile::kWeightRows];
+    Tile::sums(tile.input_digits(), tile.weight_digits(), divide_up(product.inputs.width, kRotation), sums);
+    for (int64_t row = 0; row < tile.rows(); ++row) tile.finish(row, sums + row * Tile::kWeightRows);
+  });
 }
 
-template <typename Tile>
+template <typename Tile, auto Multiply = multiply<Tile>, int64_t CachedBytes = 256 << 10>
 constexpr ProductKernels kProductKernels = {
     {Tile::kInputRows, panel_bytes<Tile, Operand::inputs>, pack_panel<Tile, Operand::inputs>},
     {Tile::kWeightRows, panel_bytes<Tile, Operand::weights>, pack_panel<Tile, Operand::weights>},
-    multiply<Tile>};
+    Multiply,
+    CachedBytes};
 
 }  // namespace
 }  // namespace lockstep::exact::cpu

@@ -120,7 +120,7 @@ struct WordTile {
     }
   }
 
-  void sums(const char* inputs, const char* weights, int64_t blocks, float* out) const {
+  static void sums(const char* inputs, const char* weights, int64_t blocks, float* out) {
     Ints low[kInputRows][Vectors];
     // These are touched so seldom that they can stay in memory, which `volatile` makes sure of.
     volatile Ints high[kInputRows][Vectors];

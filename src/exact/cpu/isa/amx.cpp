@@ -27,8 +27,8 @@ struct TileRegisters {
   ~TileRegisters() { _tile_release(); }
 };
 
-/// The six products of digits, into three accumulators. A block is one register's worth of each digit.
-struct AmxTile : TileRegisters {
+/// A block is one register's worth of each digit.
+struct AmxTile {
   static constexpr int kInputRows = 16;
   static constexpr int kWeightRows = 16;
   static constexpr int kRowBytes = 64;
@@ -52,36 +52,62 @@ struct AmxTile : TileRegisters {
     }
   }
 
-  /// The intrinsics take registers only as literals: 0 to 2 are high, middle and low, 3 and 4 are a0 and a1,
-  /// 5 and 6 are b0 and b1, and 7 is a2 and then b2. They are not renamed, so the order leaves a product or
-  /// more between a register's last use and its next. Weights are read with the hint that spares the inputs'
-  /// place in the first-level cache.
-  void sums(const char* a, const char* b, int64_t blocks, float* out) const {
+  /// Adds the six products of a block. The intrinsics take registers only as literals: 0 to 2 are high,
+  /// middle and low, 3 is a0, 4 is a2 and then a1, and 5 to 7 are b0 to b2. They are not renamed, so a load
+  /// waits for its register's last use, and the weights, which come from farther, each have their own. Those
+  /// are read with the hint that spares the inputs' place in the first-level cache.
+  static LOCKSTEP_INLINE void add_block(const char* a, const char* b) {
+    _tile_stream_loadd(5, b, kRowBytes);
+    _tile_loadd(4, a + 2 * kDigitBytes, kRowBytes);
+    _tile_dpbssd(2, 4, 5);
+    _tile_loadd(3, a, kRowBytes);
+    _tile_dpbssd(0, 3, 5);
+    _tile_stream_loadd(6, b + kDigitBytes, kRowBytes);
+    _tile_dpbssd(1, 3, 6);
+    _tile_loadd(4, a + kDigitBytes, kRowBytes);
+    _tile_dpbssd(1, 4, 5);
+    _tile_dpbssd(2, 4, 6);
+    _tile_stream_loadd(7, b + 2 * kDigitBytes, kRowBytes);
+    _tile_dpbssd(2, 3, 7);
+  }
+};
+
+/// The vector units finish each tile while the next is multiplied, two rows for each block.
+[[gnu::flatten]] void multiply_on_amx(const Product& product, const Patch& patch) {
+  const TileRegisters registers;
+  const int64_t blocks = divide_up(product.inputs.width, kRotation);
+  alignas(64) std::int32_t parts[3][AmxTile::kInputRows][kLanes];
+  TileOfPatch<AmxTile> earlier;
+  int64_t finished = 0;
+  const auto finish_up_to = [&](int64_t end) {
+    for (; finished < smaller(end, earlier.rows()); ++finished) {
+      float sums[kLanes];
+#pragma GCC unroll 1
+      for (int j = 0; j < kLanes; ++j)
+        sums[j] = digit_sum(parts[0][finished][j], parts[1][finished][j], parts[2][finished][j]);
+      earlier.finish(finished, sums);
+    }
+  };
+
+  each_tile<AmxTile>(product, patch, [&](const TileOfPatch<AmxTile>& tile) {
     _tile_zero(0);
     _tile_zero(1);
     _tile_zero(2);
-    for (; blocks > 0; --blocks, a += kBlockBytes, b += kBlockBytes) {
-      _tile_loadd(7, a + 2 * kDigitBytes, kRowBytes);
-      _tile_stream_loadd(5, b, kRowBytes);
-      _tile_dpbssd(2, 7, 5);
-      _tile_loadd(3, a, kRowBytes);
-      _tile_dpbssd(0, 3, 5);
-      _tile_loadd(4, a + kDigitBytes, kRowBytes);
-      _tile_dpbssd(1, 4, 5);
-      _tile_stream_loadd(7, b + 2 * kDigitBytes, kRowBytes);
-      _tile_dpbssd(2, 3, 7);
-      _tile_stream_loadd(6, b + kDigitBytes, kRowBytes);
-      _tile_dpbssd(1, 3, 6);
-      _tile_dpbssd(2, 4, 6);
+    for (int64_t block = 0; block < blocks; ++block) {
+      const int64_t at = block * AmxTile::kBlockBytes;
+      AmxTile::add_block(tile.input_digits() + at, tile.weight_digits() + at);
+      for (int64_t row = 2 * block; row < smaller(2 * block + 2, tile.rows()); ++row) tile.fetch(row);
+      finish_up_to(2 * block - 2);  // The first blocks leave time for the sums to be stored.
     }
-    alignas(64) std::int32_t parts[3][kInputRows * kWeightRows];
-    _tile_stored(0, parts[0], kRowBytes);
-    _tile_stored(1, parts[1], kRowBytes);
-    _tile_stored(2, parts[2], kRowBytes);
-    for (int i = 0; i < kInputRows * kWeightRows; ++i)
-      out[i] = digit_sum(parts[0][i], parts[1][i], parts[2][i]);
-  }
-};
+    finish_up_to(AmxTile::kInputRows);
+    _tile_stored(0, parts[0], AmxTile::kRowBytes);
+    _tile_stored(1, parts[1], AmxTile::kRowBytes);
+    _tile_stored(2, parts[2], AmxTile::kRowBytes);
+    earlier = tile;
+    finished = 0;
+  });
+  finish_up_to(AmxTile::kInputRows);
+}
 
 /// The same products for attention, a vector of queries at a time.
 struct AmxHeadTile : TileRegisters {
@@ -141,7 +167,7 @@ struct AmxHeadTile : TileRegisters {
 
 }  // namespace
 
-constinit const ProductKernels kAmxProduct = kProductKernels<AmxTile>;
+constinit const ProductKernels kAmxProduct = kProductKernels<AmxTile, multiply_on_amx, 1 << 20>;
 constinit const HeadKernels kAmxHeads = kHeadKernels<AmxHeadTile>;
 
 }  // namespace lockstep::exact::cpu

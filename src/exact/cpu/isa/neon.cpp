@@ -46,7 +46,7 @@ struct NeonTile {
     }
   }
 
-  void sums(const char* a, const char* b, int64_t blocks, float* out) const {
+  static void sums(const char* a, const char* b, int64_t blocks, float* out) {
     int32x4_t sums[3][kVectors][kInputRows] = {};
     for (const char* end = a + bytes<Operand::inputs>(blocks); a != end;
          a += 3 * sizeof(Ints), b += 3 * kVectors * sizeof(Ints)) {
