@@ -63,7 +63,7 @@ std::string bar_text(const Progress& progress, const std::string& status) {
   return fmt::format("{:.{}}", line, columns - 1);
 }
 
-/// Each finished batch is in the journal already, so there is nothing to save.
+/// What is finished is on the disk already, so there is nothing to save.
 void stop(int signal) {
   constexpr std::string_view message = "\nlockstep: Stopped. Run the same command again to resume.\n";
   std::ignore = write(STDERR_FILENO, message.data(), message.size());

@@ -8,7 +8,7 @@
 
 namespace lockstep::cli {
 
-/// For a command that keeps a journal: Ctrl-C and SIGTERM say how to go on before they end the process.
+/// For a command that can resume: Ctrl-C and SIGTERM say how to go on before they end the process.
 void explain_interrupts();
 
 /// Shows notes and progress on stderr: a bar on a terminal, and plain lines elsewhere.

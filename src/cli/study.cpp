@@ -1,4 +1,5 @@
 #include "training/study.hpp"
+#include "cli/console.hpp"
 #include "cli/instrument.hpp"
 #include "core/names.hpp"
 
@@ -97,7 +98,10 @@ Action define_training(CLI::App& command) {
       ->default_str(o.out.string())
       ->type_name("DIR");
   add_processor_flags(command, o.execution);
-  return instrument_action(flags, training::study);
+  return instrument_action(flags, [](const training::Options& options, const Observer& observer) {
+    explain_interrupts();
+    return training::study(options, observer);
+  });
 }
 
 }  // namespace

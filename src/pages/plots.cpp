@@ -136,21 +136,27 @@ Html position_plot(std::span<const double> means, std::int64_t span, std::int64_
   return std::move(plot).svg(fmt::format("{} by {}", quantity, axis), axis);
 }
 
-Html curves_plot(std::span<const Curve> curves, const std::string& description, const char* axis) {
+Html curves_plot(std::vector<Curve> curves, Scale scale, const std::string& description, const char* axis) {
   std::vector<double> values;
   double last = 1;
-  for (const Curve& curve : curves) {
+  const bool is_log = scale == Scale::logarithmic;
+  for (Curve& curve : curves) {
+    for (double& value : curve.values) value = is_log ? portable::log(value) / portable::log(10) : value;
     std::ranges::copy_if(curve.values, std::back_inserter(values), [](double x) { return std::isfinite(x); });
     last = std::max<double>(last, curve.values.size());
   }
   if (values.empty()) return "There is nothing to draw.";
   const auto [least, most] = std::ranges::minmax(values);
-  const double unit = tick_step(most > least ? most - least : 1);
+  const double unit = std::max(tick_step(most > least ? most - least : 1), is_log ? 1.0 : 0.0);
   const double bottom = std::floor(least / unit) * unit;
+  const double steps = std::max(std::ceil((most - bottom) / unit), 1.0);
+  const double height = steps * unit;
 
   Plot plot(250);
-  const double height = linear_axis(
-      most - bottom, [&](double at, double value) { plot.y_tick(at, fmt::format("{:g}", bottom + value)); });
+  for (int i = 0; i <= steps; ++i) {
+    const double value = bottom + i * unit;
+    plot.y_tick(i / steps, is_log ? power_of_ten(static_cast<int>(value)) : fmt::format("{:.4g}", value));
+  }
   const auto step = std::max<std::int64_t>(std::llround(tick_step(last)), 1);
   for (std::int64_t at = 0; at <= last; at += step) plot.x_tick(at / last, with_commas(at));
   // Okabe and Ito's colours, which those who are colour-blind can tell apart.
@@ -167,7 +173,7 @@ Html curves_plot(std::span<const Curve> curves, const std::string& description, 
     const char* colour = kColours.at(i % kColours.size());
     const bool is_dashed = i / kColours.size() % 2 == 1;
     plot.add(Html::format(
-        R"(<path class="line" style="stroke:{};stroke-dasharray:{}" d="{}h0"><title>{}</title></path>)",
+        R"(<path class="line" style="stroke:{};stroke-dasharray:{}" d="{}m-3 0h6"><title>{}</title></path>)",
         colour, is_dashed ? "5 5" : "none", line, curves[i].name));
     key += Html::format(R"(<span style="border-bottom:3px {} {}">{}</span>&emsp;)",
                         is_dashed ? "dashed" : "solid", colour, curves[i].name);

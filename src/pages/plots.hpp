@@ -24,8 +24,10 @@ struct Curve {
   std::vector<double> values;  ///< At 1, 2 and so on. Those that are not finite are passed over.
 };
 
-/// Lines over a range that fits them, and a key below.
-Html curves_plot(std::span<const Curve> curves, const std::string& description, const char* axis);
+enum class Scale { linear, logarithmic };
+
+/// Lines over a range that fits them, and a key below. A logarithmic scale passes over zeros too.
+Html curves_plot(std::vector<Curve> curves, Scale scale, const std::string& description, const char* axis);
 
 struct SizedPoint {
   std::string name;

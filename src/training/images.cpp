@@ -47,6 +47,12 @@ void check_labels(std::string_view labels, const File& file) {
   }
 }
 
+/// A download that was given its full size first, and then broke off, ends in zeros.
+void check_ending(const File& file, std::size_t image_bytes) {
+  if (file.bytes.find_first_not_of('\0', file.bytes.size() - image_bytes) == std::string::npos)
+    throw bad_input("{} ends in an image of nothing but zeros. Was it written in full?", file.name);
+}
+
 /// A record is a label, and then the red, green and blue planes.
 Images read_cifar(const fs::path& folder, const std::vector<std::string>& names) {
   constexpr std::size_t kRecord = 1 + 3 * 32 * 32;
@@ -63,6 +69,7 @@ Images read_cifar(const fs::path& folder, const std::vector<std::string>& names)
       images.pixels.append(file.bytes, at + 1, kRecord - 1);
     }
     check_labels(labels, file);
+    check_ending(file, kRecord);
     images.labels += labels;
   }
   return images;
@@ -102,6 +109,7 @@ Images read_idx(const fs::path& folder, const std::string& part, const Images* l
                     shape[2], like->height, like->width);
   }
   check_labels(labels.bytes, labels);
+  check_ending(pixels, shape[1] * shape[2]);
   return {1, shape[1], shape[2], std::move(pixels.bytes), std::move(labels.bytes)};
 }
 
@@ -114,8 +122,11 @@ void Images::keep_first(std::int64_t images) {
 
 DataSet read_images(const fs::path& folder) {
   if (!is_folder(folder)) throw bad_input("--data: {} is not a folder.", folder.string());
+  if (is_folder(folder / "FashionMNIST") && is_folder(folder / "MNIST"))
+    throw bad_input("--data: {} has both FashionMNIST and MNIST. Name one of them.", folder.string());
   // CIFAR-10's archive and torchvision each make a folder of their own.
-  for (const fs::path& place : {folder, folder / "cifar-10-batches-bin", folder / "raw"}) {
+  for (const fs::path& place : {folder, folder / "cifar-10-batches-bin", folder / "raw",
+                                folder / "FashionMNIST/raw", folder / "MNIST/raw"}) {
     if (find_file(place, "data_batch_1.bin") || find_file(place, "test_batch.bin")) {
       std::vector<std::string> batches;
       for (const char number : {'1', '2', '3', '4', '5'})

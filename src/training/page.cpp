@@ -16,7 +16,7 @@ Html table_of(const diagnose::Table& table) {
   std::vector<pages::Row> rows;
   for (const Json& cells : table.rows) {
     rows.emplace_back();
-    for (const Json& cell : cells) rows.back().emplace_back(cell.get<std::string>());
+    for (const Json& cell : cells) rows.back().push_back(pages::estimate(cell.get<std::string>()));
   }
   return pages::section(table.title, pages::table("l" + std::string(head.size() - 1, 'r'), head, rows));
 }
@@ -26,13 +26,14 @@ std::vector<pages::Curve> curves_of(const Plan& plan, const Runs& runs, double E
   std::vector<pages::Curve> curves;
   for (const std::string& name : names_of(plan)) {
     const bool is_yardstick = measure == &Epoch::distance && curves.empty();
-    // The very first run has nothing to be distant from.
-    const auto own = std::span(runs[curves.size()]).subspan(is_yardstick ? 1 : 0);
-    curves.push_back(
-        {is_yardstick ? "another seed" : name, std::vector<double>(own.empty() ? 0 : plan.recipe.epochs)});
-    for (const Run& run : own) {
+    const std::span own(runs[curves.size()]);
+    // The yardstick is the second seed's distance from the first.
+    const auto shown = is_yardstick ? own.subspan(1, own.size() > 1 ? 1 : 0) : own;
+    curves.push_back({is_yardstick ? "another seed" : name});
+    for (const Run& run : shown) {
+      curves.back().values.resize(run.epochs.size());
       for (size_t i = 0; i < run.epochs.size(); ++i)
-        curves.back().values[i] += run.epochs[i].*measure / own.size();
+        curves.back().values[i] += run.epochs[i].*measure / shown.size();
     }
   }
   return curves;
@@ -41,12 +42,14 @@ std::vector<pages::Curve> curves_of(const Plan& plan, const Runs& runs, double E
 }  // namespace
 
 std::string page_of(const Plan& plan, const Runs& runs, const diagnose::Diagnosis& summary) {
-  const auto plot = [&](const char* caption, double Epoch::*measure) {
-    return pages::figure(caption, pages::curves_plot(curves_of(plan, runs, measure), caption, "epoch"));
+  const auto plot = [&](const char* caption, double Epoch::*measure, pages::Scale scale) {
+    return pages::figure(caption,
+                         pages::curves_plot(curves_of(plan, runs, measure), scale, caption, "epoch"));
   };
-  Html plots = plot("Accuracy on the test images", &Epoch::accuracy);
-  plots += plot("Training loss", &Epoch::loss);
-  plots += plot("Distance from the first condition's weights, as a share of their length", &Epoch::distance);
+  Html plots = plot("Accuracy on the test images", &Epoch::accuracy, pages::Scale::linear);
+  plots += plot("Training loss", &Epoch::loss, pages::Scale::linear);
+  plots += plot("Distance from the first condition's weights, as a share of their length", &Epoch::distance,
+                pages::Scale::logarithmic);
   Html body = pages::verdict("Training study", pages::Tone::neutral,
                              kArchitectureNames.at(static_cast<size_t>(plan.model)), summary.summary,
                              summary.notices);

@@ -42,18 +42,18 @@ struct Plan {
 
 /// What is known of a run after one epoch.
 struct Epoch {
-  double accuracy = 0;  ///< On the test images.
+  double accuracy = 0;  ///< On the test images. It is NaN if the run has diverged.
   double loss = 0;      ///< The mean over the epoch's steps.
   double seconds = 0;   ///< Of training, without the test.
   /// From the weights of the first condition with the same seed, as a share of their length. That condition's
-  /// own runs are set against the first seed's.
+  /// own runs are set against the first seed's, and have NaN for the epochs that it had left behind.
   double distance = 0;
 };
 
 struct Run {
   std::vector<Epoch> epochs;
-  std::string weights_digest;
-  std::string file;  ///< Its state, within the folder of results.
+  std::string weights_digest;  ///< After the last of them.
+  std::string file;            ///< Its state, within the folder of results.
 };
 
 /// By condition, and then by seed.

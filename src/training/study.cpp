@@ -37,6 +37,9 @@ std::vector<Condition> conditions_for(const Options& options) {
     throw bad_input("--repeats is for runs without determinism. Add --determinism off, or both.");
   std::vector<Condition> conditions;
   for (const std::string& name : distinct_or<std::string>("--rounding", options.rounding, "none")) {
+    if (name != "none" && name.find(':') == std::string::npos)
+      throw bad_input("--rounding takes none, nearest:BITS and stochastic:BITS, not \"{}\".",
+                      printable(name));
     const auto rounding = name == "none" ? std::nullopt : std::optional(parse_rounding(name));
     for (const std::int64_t rings : distinct_or<std::int64_t>("--rings", options.rings, 1)) {
       flag_in("--rings", rings, {1, diagnose::kMostRings});
@@ -106,7 +109,7 @@ Json setting_of(const Plan& plan, const DataSet& data, const Device& device, int
 
 /// Each study has its own, so that one never resumes from another's states or overwrites them.
 fs::path folder_of(const Plan& plan, const Json& setting) {
-  Json identity = {setting, plan.seeds, plan.recipe.anneals ? plan.recipe.epochs : 0};
+  Json identity = {setting, plan.seeds.front(), plan.recipe.anneals ? plan.recipe.epochs : 0};
   for (const Condition& each : plan.conditions)
     identity.push_back({each.rounding_name(), each.rings, each.deterministic, each.repeat});
   return fs::path("states") / sha256(identity.dump()).substr(0, 12);
@@ -148,7 +151,8 @@ class Study {
     return plan_.recipe.epochs * std::ssize(runs_) * std::ssize(plan_.seeds);
   }
 
-  Runs train(std::int64_t done, const Observer& observer) {
+  /// Calls `reached` whenever all runs are at the end of one epoch, and so at least once, at the last.
+  void train(std::int64_t done, const Observer& observer, const std::function<void(const Runs&)>& reached) {
     Progress progress = {"Training", "images", 0, (all_epochs() - done) * images_};
     if (progress.total > 0) observer.progress(progress);
     for (size_t epoch = 0; std::cmp_less(epoch, plan_.recipe.epochs); ++epoch) {
@@ -161,13 +165,14 @@ class Study {
           progress.done += images;
           observer.progress(progress);
         });
-        if (condition + seed > 0)
-          state.epochs.back().distance = distance(state, runs_[0][condition > 0 ? seed : 0]);
+        if (condition + seed > 0) state.epochs.back().distance = distance(state, condition, seed);
         write_state(out_ / run.file, state);
         record(state, run);
       });
+      bool are_level = true;
+      each_run([&](size_t, size_t, const Run& run) { are_level &= run.epochs.size() == epoch + 1; });
+      if (are_level) reached(runs_);
     }
-    return runs_;
   }
 
  private:
@@ -187,16 +192,19 @@ class Study {
     return state;
   }
 
-  double distance(const State& state, const Run& reference) const {
+  double distance(const State& state, size_t condition, size_t seed) const {
+    const Run& reference = runs_[0][condition > 0 ? seed : 0];
+    // A seed that is added later finds the first one ahead.
+    if (condition == 0 && reference.epochs.size() > state.epochs.size()) return NAN;
     if (reference.epochs.size() != state.epochs.size())
       throw bad_input("{} lacks some of its states. Delete it to train from the start.",
                       (out_ / folder_).string());
     return distance_between(state.weights, read_state(out_ / reference.file, like_).weights);
   }
 
-  void record(const State& state, Run& run) const {
+  static void record(const State& state, Run& run) {
     run.epochs = state.epochs;
-    if (std::ssize(run.epochs) == plan_.recipe.epochs) run.weights_digest = digest_of(state);
+    run.weights_digest = digest_of(state);
   }
 
   const Plan& plan_;
@@ -208,6 +216,30 @@ class Study {
   State like_;
   Runs runs_;
 };
+
+diagnose::Diagnosis result_of(const Plan& plan, const Runs& runs, const Json& setting, const Device& device) {
+  const std::int64_t epochs = std::ssize(runs.front().front().epochs);
+  diagnose::Diagnosis result = summarise(plan, runs);
+  if (epochs < plan.recipe.epochs)
+    result.notices.push_back(
+        fmt::format("The study is not finished: it is to take {} epochs.", plan.recipe.epochs));
+  result.facts["epochs"] = epochs;
+  result.facts["finished"] = epochs == plan.recipe.epochs;
+  result.facts.update(setting);
+  result.summary = fmt::format(
+      "{} on {} and {} to test, for {} from {}, on {}. {} in {}.", setting["model"].get<std::string>(),
+      counted(setting["train_n"], "image"), with_commas(setting["test_n"]), counted(epochs, "epoch"),
+      counted(std::ssize(plan.seeds), "seed"), device.name(),
+      plan.workers == 1 ? "Gradients were" : counted(plan.workers, "worker") + " summed their gradients",
+      name_of(plan.dtype));
+  return result;
+}
+
+bool holds_other_studies(const fs::path& own) {
+  return std::ranges::any_of(
+      fs::directory_iterator(own.parent_path()),
+      [&](const fs::directory_entry& entry) { return entry.is_directory() && entry.path() != own; });
+}
 
 }  // namespace
 
@@ -227,23 +259,21 @@ diagnose::Diagnosis study(const Options& options, const Observer& observer) {
   const Publication results(options.out, {"training.json", "training.md", "training.html"});
   if (done > 0 && done < study.all_epochs())
     observer.note(fmt::format("Resuming: {} of the runs' {} epochs are done.", done, study.all_epochs()));
-  const Runs runs = study.train(done, observer);
+  if (done == 0 && holds_other_studies(options.out / folder)) {
+    observer.note(fmt::format("Starting afresh: the states in {} are of other flags, images or machines.",
+                              (options.out / "states").string()));
+  }
 
-  diagnose::Diagnosis result = summarise(plan, runs);
-  if (done == study.all_epochs())
-    result.notices.push_back(fmt::format(
-        "Nothing was trained: {} holds every run already. To repeat them, delete it.", folder.string()));
-  result.facts["epochs"] = plan.recipe.epochs;
-  result.facts.update(setting);
-  result.summary = fmt::format(
-      "{} on {} and {} to test, for {} from {}, on {}. {} in {}.", setting["model"].get<std::string>(),
-      counted(data.train.count(), "image"), with_commas(data.test.count()),
-      counted(plan.recipe.epochs, "epoch"), counted(std::ssize(plan.seeds), "seed"), device.name(),
-      plan.workers == 1 ? "Gradients were" : counted(plan.workers, "worker") + " summed their gradients",
-      name_of(plan.dtype));
-  results.publish({{"training.html", page_of(plan, runs, result)},
-                   {"training.md", as_markdown(result)},
-                   {"training.json", as_json(result)}});
+  diagnose::Diagnosis result;
+  study.train(done, observer, [&](const Runs& runs) {
+    result = result_of(plan, runs, setting, device);
+    if (done == study.all_epochs())
+      result.notices.push_back(fmt::format(
+          "Nothing was trained: {} holds every run already. To repeat them, delete it.", folder.string()));
+    results.publish({{"training.html", page_of(plan, runs, result)},
+                     {"training.md", as_markdown(result)},
+                     {"training.json", as_json(result)}});
+  });
   observer.note("The page is " + (options.out / "training.html").string());
   return result;
 }

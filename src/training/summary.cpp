@@ -25,45 +25,48 @@ double chance_within(double limit, int freedom) {
   return is_odd ? (angle + std::sin(angle) * series) * 2 / std::numbers::pi : std::sin(angle) * series;
 }
 
+std::string percent(double share) { return std::isnan(share) ? "" : fmt::format("{:.2f}", 100 * share); }
+
 struct Estimate {
   /// Values lie between `least` and 1, and so the interval is cut off there.
   Estimate(const std::vector<double>& values, double least)
       : mean(std::accumulate(values.begin(), values.end(), 0.0) / std::ssize(values)) {
     const int freedom = static_cast<int>(values.size()) - 1;
-    if (freedom == 0) return;
+    double squares = 0;
+    for (const double value : values) squares += (value - mean) * (value - mean);
+    deviation = std::sqrt(squares / freedom);
+    // Values that all happen to be equal say nothing of their spread.
+    if (std::isnan(deviation) || deviation < 1e-12) return;
     double limit = 0;
     for (int bit = 3; bit > -40; --bit) {
       if (const double wider = limit + std::ldexp(1.0, bit); chance_within(wider, freedom) <= 0.95)
         limit = wider;
     }
-    double squares = 0;
-    for (const double value : values) squares += (value - mean) * (value - mean);
-    const double reach = limit * std::sqrt(squares / freedom / (freedom + 1));
+    const double reach = limit * deviation / std::sqrt(freedom + 1);
     interval = {std::max(mean - reach, least), std::min(mean + reach, 1.0)};
   }
 
   Json interval_json() const { return interval ? Json{interval->low, interval->high} : Json(); }
 
   std::string as_percent() const {
-    return fmt::format("{:.2f}", 100 * mean) +
-           (interval ? fmt::format(" ({:.2f} to {:.2f})", 100 * interval->low, 100 * interval->high) : "");
+    return percent(mean) +
+           (interval ? fmt::format(" ({} to {})", percent(interval->low), percent(interval->high)) : "");
   }
 
   double mean;
-  std::optional<Interval> interval;  ///< Student's, at 95%. One value has none.
+  double deviation;                  ///< One value has NaN.
+  std::optional<Interval> interval;  ///< Student's, at 95%.
 };
 
-bool has_diverged(const Run& run) {
-  return !std::isfinite(run.epochs.back().loss + run.epochs.back().distance);
-}
+bool has_diverged(const Run& run) { return std::isnan(run.epochs.back().accuracy); }
 
-/// What the intervals support, of a condition that is not the first.
+/// What the intervals support.
 std::string finding(const std::vector<Run>& runs, const std::vector<Run>& first, const Estimate& difference) {
-  if (std::ranges::any_of(runs, has_diverged) || std::ranges::any_of(first, has_diverged)) return "diverged";
+  if (std::ranges::any_of(runs, has_diverged)) return "diverged";
+  if (&runs == &first) return "";
+  if (std::ranges::any_of(first, has_diverged)) return "the first diverged";
   if (std::ranges::equal(runs, first, {}, &Run::weights_digest, &Run::weights_digest)) return "same weights";
-  // Differences that all happen to be equal say nothing of their spread.
-  if (!difference.interval || difference.interval->high - difference.interval->low < 1e-9)
-    return "needs more seeds";
+  if (!difference.interval) return "needs more seeds";
   return difference.interval->low > 0    ? "better"
          : difference.interval->high < 0 ? "worse"
                                          : "no clear difference";
@@ -124,8 +127,8 @@ std::vector<std::string> names_of(const Plan& plan) {
 
 diagnose::Diagnosis summarise(const Plan& plan, const Runs& runs) {
   const std::vector<std::string> names = names_of(plan);
-  diagnose::Table each{
-      "table", "Final accuracy in percent, and its difference from the first row's, with 95% intervals"};
+  diagnose::Table each{"table",
+                       "Accuracy in percent, and its difference from the first row's, with 95% intervals"};
   diagnose::Table all{"digests", "Each run"};
   diagnose::Diagnosis result;
   for (size_t c = 0; c < runs.size(); ++c) {
@@ -137,31 +140,35 @@ diagnose::Diagnosis summarise(const Plan& plan, const Runs& runs) {
       accuracies.push_back(last.accuracy);
       differences.push_back(last.accuracy - runs.front()[s].epochs.back().accuracy);
       result.facts["runs"].push_back(row_of(plan.conditions[c], plan.seeds[s], run));
-      all.rows.push_back({{"condition", names[c]},
-                          {"seed", std::to_string(plan.seeds[s])},
-                          {"accuracy", fmt::format("{:.2f}", 100 * last.accuracy)},
-                          {"distance", c + s == 0 ? "" : fmt::format("{:.3g}", last.distance)},
-                          {"weights_digest", run.weights_digest.substr(0, 16)}});
-      if (!std::isfinite(last.loss))
-        result.notices.push_back(
-            fmt::format("The loss of {} from seed {} is not finite.", names[c], plan.seeds[s]));
+      all.rows.push_back(
+          {{"condition", names[c]},
+           {"seed", std::to_string(plan.seeds[s])},
+           {"accuracy", percent(last.accuracy)},
+           {"distance",
+            c + s == 0 || !std::isfinite(last.distance) ? "" : fmt::format("{:.3g}", last.distance)},
+           {"weights_digest", run.weights_digest.substr(0, 16)}});
+      if (has_diverged(run)) {
+        result.notices.push_back(fmt::format(
+            "The run of {} from seed {} diverged: its weights, statistics or logits are not finite.",
+            names[c], plan.seeds[s]));
+      }
     }
     const Estimate accuracy(accuracies, 0);
     const Estimate difference(differences, -1);
     const double seconds = usual_seconds(runs[c]);
-    const std::string found = c == 0 ? "" : finding(runs[c], runs.front(), difference);
+    const std::string found = finding(runs[c], runs.front(), difference);
     Json row = keys_of(plan.conditions[c]);
     row.update({{"accuracy", accuracy.mean},
                 {"accuracy_interval", accuracy.interval_json()},
+                {"seed_deviation", accuracy.deviation},
                 {"epoch_seconds", seconds}});
-    if (c > 0) {
-      row.update({{"difference", difference.mean},
-                  {"difference_interval", difference.interval_json()},
-                  {"finding", found}});
-    }
+    if (c > 0)
+      row.update({{"difference", difference.mean}, {"difference_interval", difference.interval_json()}});
+    if (!found.empty()) row["finding"] = found;
     result.facts["conditions"].push_back(row);
     each.rows.push_back({{"condition", names[c]},
                          {"accuracy", accuracy.as_percent()},
+                         {"seed_deviation", percent(accuracy.deviation)},
                          {"difference", c == 0 ? "" : difference.as_percent()},
                          {"finding", found},
                          {"seconds_an_epoch", fmt::format("{:.3g}", seconds)}});

@@ -160,14 +160,15 @@ void Trainer::descend(State& state, const Tensor& gradient) const {
 double Trainer::accuracy(const State& state, const Condition& condition) const {
   const int64_t count = test_.labels.size(0);
   Tensor right = at::zeros_like(test_.labels[0]);
+  Tensor finite = state.weights.isfinite().all().logical_and_(state.statistics.isfinite().all());
   for (int64_t first = 0; first < count; first += plan_.batch_size) {
     const auto batch_of = [&](const Tensor& all) { return all.slice(0, first, first + plan_.batch_size); };
     const Tensor logits = network_.logits(normalised(batch_of(test_.pixels)), state.weights, state.statistics,
                                           ResNet::Pass::testing, condition.rounding);
-    // A NaN would be taken for the largest logit.
-    right += logits.argmax(1).eq(batch_of(test_.labels)).logical_and_(logits.isfinite().all(1)).sum();
+    right += logits.argmax(1).eq(batch_of(test_.labels)).sum();
+    finite.logical_and_(logits.isfinite().all());
   }
-  return right.item<double>() / count;
+  return finite.item<bool>() ? right.item<double>() / count : NAN;
 }
 
 }  // namespace lockstep::training

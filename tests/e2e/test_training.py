@@ -151,8 +151,9 @@ def against_pytorch(study, out, request):
 
 
 def test_resnet18_takes_pytorchs_steps(against_pytorch, cifar, exact_device):
-    bound = 1e-5 if exact_device == "cpu" else 0.02
-    assert against_pytorch("resnet18", (cifar.parent, CIFAR), epochs=2, batch=24, device=exact_device) < bound
+    # The reference runs on the CPU, and each further step blows up what other kernels round otherwise.
+    epochs, batch, bound = (2, 24, 1e-5) if exact_device == "cpu" else (1, 40, 0.02)
+    assert against_pytorch("resnet18", (cifar.parent, CIFAR), epochs, batch, device=exact_device) < bound
 
 
 def test_resnet50_takes_pytorchs_steps(against_pytorch, mnist):
@@ -200,6 +201,7 @@ def test_conditions_get_students_intervals_over_the_seeds(study, out):
     assert first["accuracy_interval"] == pytest.approx(
         np.clip(scipy.stats.ttest_1samp(plain, 0).confidence_interval(), 0, 1)
     )
+    assert first["seed_deviation"] == pytest.approx(plain.std(ddof=1))
     paired = scipy.stats.ttest_rel(rounded, plain)
     assert second["difference_interval"] == pytest.approx(np.clip(paired.confidence_interval(), -1, 1))
     assert (second["finding"] == "no clear difference") == (paired.pvalue > 0.05)
@@ -209,6 +211,38 @@ def test_conditions_get_students_intervals_over_the_seeds(study, out):
     assert json.loads((out / "training.json").read_text())["runs"] == result["runs"]
     page = (out / "training.html").read_text()
     assert page.count("<svg") == 3 and "another seed" in page and second["finding"] in page
+
+
+def test_a_seed_can_be_added_and_a_change_starts_afresh(study, out):
+    (first,) = study(epochs=2)["runs"]
+    more = study(epochs=2, seeds=2)
+    assert "Resuming: 2 of the runs' 4 epochs" in more["stderr"] and more["runs"][0] == first
+    assert more["runs"][1]["distance"][0] is None and more["runs"][1]["distance"][1] > 0
+    assert "Starting afresh" in study(batch_size=18)["stderr"]
+
+
+def test_an_unfinished_study_has_the_results_of_its_last_whole_epoch(words, program, out):
+    process = start(program, *words(epochs=1000))
+    while process.poll() is None and not (out / "training.json").exists():
+        time.sleep(0.01)
+    process.terminate()
+    assert "again to resume" in process.communicate()[1]
+    result = json.loads((out / "training.json").read_text())
+    assert not result["finished"] and "not finished" in result["notices"][0]
+    assert len(result["runs"][0]["accuracy"]) == result["epochs"]
+
+
+def test_a_run_that_diverged_has_no_accuracy(study):
+    result = study(model="resnet50", train_n=8, workers=4, rings="1,2", batch_size=2, epochs=1)
+    assert [run["accuracy"] for run in result["runs"]] == [[None]] * 2
+    assert [row["finding"] for row in result["conditions"]] == ["diverged"] * 2
+    assert "1 ring from seed 20214229 diverged" in result["notices"][0]
+
+
+def test_equal_results_give_no_interval(study):
+    # The order of two terms changes nothing.
+    second = study(seeds=2, workers=2, rings="1,2")["conditions"][1]
+    assert second["finding"] == "same weights" and second["difference_interval"] is None
 
 
 def test_one_seed_supports_no_finding(study):
@@ -223,6 +257,8 @@ def test_one_seed_supports_no_finding(study):
     [
         ("data_batch_3.bin", lambda data: data[:-1], "not whole images"),
         ("data_batch_4.bin", lambda data: b"", "not whole images"),
+        ("data_batch_2.bin", lambda data: data[:9000].ljust(len(data), b"\0"), "nothing but zeros"),
+        ("t10k-images-idx3-ubyte", lambda data: data[:16].ljust(len(data), b"\0"), "nothing but zeros"),
         ("data_batch_5.bin", None, "No such file"),
         ("test_batch.bin", lambda data: b"\xc8" + data[1:], "the label 200"),
         ("train-images-idx3-ubyte", lambda data: data[:-1], "36 by 20 by 12"),
@@ -246,7 +282,7 @@ def test_a_damaged_file_is_named(study, mnist, cifar, name, damage, message):
     [
         (dict(rings="1,5"), "--rings must be from 1 to 4"),
         (dict(rounding="none,none"), "--rounding has a value twice"),
-        (dict(rounding="nearest"), "nearest:BITS"),
+        (dict(rounding="None"), "takes none, nearest:BITS"),
         (dict(train_n=37), "--train-n must be from 1 to 36"),
         (dict(train_n=7, workers=4), "cannot give two to each of 4 workers"),
         (dict(repeats=2), "--determinism off"),
