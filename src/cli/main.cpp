@@ -14,7 +14,6 @@
 #include "cli/completion.hpp"
 #include "core/error.hpp"
 #include "core/json.hpp"
-#include "runtime/memory.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -119,7 +118,6 @@ int main(int argc, char** argv) try {
   namespace cli = lockstep::cli;
   // A file size limit then shows as a failed write, which removes its partial file.
   std::signal(SIGXFSZ, SIG_IGN);
-  lockstep::keep_freed_memory();
   const bool json = cli::wants_json({argv, argv + argc});
   // After `2>&-`, the journal would get stderr's descriptor, and its messages.
   for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {

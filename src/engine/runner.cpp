@@ -10,6 +10,7 @@
 #include "model/arithmetic.hpp"
 #include "runtime/determinism.hpp"
 #include "runtime/environment.hpp"
+#include "runtime/memory.hpp"
 #include "runtime/platform.hpp"
 #include "tokenizer/tokenizer.hpp"
 
@@ -44,6 +45,7 @@ Runner::Runner(ExecutionOptions options, int threads, std::int64_t seed, const O
   const int torch_threads = is_exact() ? 1 : threads;
   Device device = configure_determinism(options_.device, torch_threads, seed, observer_, local_rank);
   if (is_exact()) device = exact_device(options_.device, device, observer_);
+  keep_freed_memory(device, threads);
   if (options_.allow_tf32) options_.assurance = Assurance::off;
   model_options_ = {.device = device, .numerics = options_.numerics, .threads = threads, .guard_seed = seed};
   determinism_ = {.level = "strict",

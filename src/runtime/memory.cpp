@@ -39,7 +39,9 @@ void release_cached_memory(const Device& device) {
   if (is_cuda(device)) cuda_allocator().emptyCache();
 }
 
-void keep_freed_memory() {
+void keep_freed_memory(const Device& device, int threads) {
+  constexpr int kFewThreads = 8;
+  if (device.kind != Device::Kind::cpu || threads <= kFewThreads) return;
 #ifdef __GLIBC__
   mallopt(M_MMAP_THRESHOLD, 32 << 20);  // The most that it allows.
   mallopt(M_TRIM_THRESHOLD, 256 << 20);

@@ -105,7 +105,8 @@ def test_ranks_must_agree_on_the_kl(job):
     assert "--kl: unset there, given here" in run_by_hand(job(kl=True), job(), status=2)[0].stderr
 
 
-def test_memory_stays_flat_and_no_row_of_logits_is_written(job, tmp_path):
+def test_memory_stays_flat_and_no_row_of_logits_is_written(job, tmp_path, monkeypatch):
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "131072")  # Holes in glibc's heap move the peak by 35 MB.
     shape = SHAPES["tiny-gpt2"] | {"n_embd": 384, "n_layer": 1, "n_inner": 8, "vocab_size": 4000}
     model = write_model(tmp_path / "model", shape)
     np.save(tmp_path / "ids.npy", np.random.default_rng(0).integers(4000, size=400 * 128))
