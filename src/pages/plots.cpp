@@ -58,12 +58,17 @@ double tick_step(double most) {
   }
 }
 
-/// Draws an axis from 0 to a round number, which it returns.
-double linear_axis(double most, const std::function<void(double share, double value)>& tick) {
-  const double step = tick_step(most > 0 ? most : 1);
+using Tick = std::function<void(double share, double value)>;
+
+/// Draws an axis from 0 to a multiple of `step`, which it returns.
+double stepped_axis(double most, double step, const Tick& tick) {
   const double steps = std::max(std::ceil(most / step), 1.0);
   for (int i = 0; i <= steps; ++i) tick(i / steps, i * step);
   return steps * step;
+}
+
+double linear_axis(double most, const Tick& tick) {
+  return stepped_axis(most, tick_step(most > 0 ? most : 1), tick);
 }
 
 int decade_of(double value) {
@@ -149,14 +154,12 @@ Html curves_plot(std::vector<Curve> curves, Scale scale, const std::string& desc
   const auto [least, most] = std::ranges::minmax(values);
   const double unit = std::max(tick_step(most > least ? most - least : 1), is_log ? 1.0 : 0.0);
   const double bottom = std::floor(least / unit) * unit;
-  const double steps = std::max(std::ceil((most - bottom) / unit), 1.0);
-  const double height = steps * unit;
 
   Plot plot(250);
-  for (int i = 0; i <= steps; ++i) {
-    const double value = bottom + i * unit;
-    plot.y_tick(i / steps, is_log ? power_of_ten(static_cast<int>(value)) : fmt::format("{:.4g}", value));
-  }
+  const double height = stepped_axis(most - bottom, unit, [&](double at, double above) {
+    const double value = bottom + above;
+    plot.y_tick(at, is_log ? power_of_ten(static_cast<int>(value)) : fmt::format("{:.4g}", value));
+  });
   const auto step = std::max<std::int64_t>(std::llround(tick_step(last)), 1);
   for (std::int64_t at = 0; at <= last; at += step) plot.x_tick(at / last, with_commas(at));
   // Okabe and Ito's colours, which those who are colour-blind can tell apart.
