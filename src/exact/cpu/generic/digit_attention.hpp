@@ -11,21 +11,23 @@ namespace {
 /// A packed block is this, then each group of its keys, and then each group of its values' channels.
 template <typename Tile>
 struct alignas(64) KeyBlock {
-  using Run = typename Tile::GroupRun;
+  using KeyRun = typename Tile::KeyRun;
+  using ValueRun = typename Tile::ValueRun;
   static constexpr int kKeyGroups = kDigitBlock / kGroupRows;
   static constexpr int kValueRuns = kDigitBlock / Tile::kDepth;
 
   static int64_t bytes(const DigitAttention& a) {
-    return sizeof(KeyBlock) +
-           sizeof(Run) * values_at(divide_up(a.width, Tile::kDepth), divide_up(a.value_width, kGroupRows));
-  }
-  /// In runs, where a key has `key_runs`.
-  static int64_t values_at(int64_t key_runs, int64_t group) {
-    return kKeyGroups * key_runs + group * kValueRuns;
+    return sizeof(KeyBlock) + sizeof(KeyRun) * kKeyGroups * divide_up(a.width, Tile::kDepth) +
+           sizeof(ValueRun) * kValueRuns * divide_up(a.value_width, kGroupRows);
   }
 
-  Run* runs() { return reinterpret_cast<Run*>(this + 1); }
-  const Run* runs() const { return reinterpret_cast<const Run*>(this + 1); }
+  KeyRun* keys() { return reinterpret_cast<KeyRun*>(this + 1); }
+  const KeyRun* keys() const { return reinterpret_cast<const KeyRun*>(this + 1); }
+  /// Where a key has `key_runs`.
+  ValueRun* values(int64_t key_runs) { return reinterpret_cast<ValueRun*>(keys() + kKeyGroups * key_runs); }
+  const ValueRun* values(int64_t key_runs) const {
+    return reinterpret_cast<const ValueRun*>(keys() + kKeyGroups * key_runs);
+  }
 
   float key_steps[kDigitBlock];
   float value_steps[kDigitBlock];
@@ -84,7 +86,7 @@ void pack_block(const Rows& keys, const Rows& values, char* out) {
   for (int key = 0; key < kDigitBlock; key += kLanes) {
     fetch_rows(values, key);
     pack_heads<Tile>(keys, key, block.key_steps + key, key % kGroupRows,
-                     block.runs() + key / kGroupRows * key_runs);
+                     block.keys() + key / kGroupRows * key_runs);
   }
 
   for (int run = 0; run < block.kValueRuns; ++run) {
@@ -107,7 +109,7 @@ void pack_block(const Rows& keys, const Rows& values, char* out) {
 #pragma GCC unroll 1
         for (int i = 0; i < kLanes; ++i) raised.lanes[k][i] = digit_bytes(x[i], factors[k]) ^ kRaise;
       }
-      Tile::lay_out(raised, d % kGroupRows, block.runs()[block.values_at(key_runs, d / kGroupRows) + run]);
+      Tile::lay_out(raised, d % kGroupRows, block.values(key_runs)[d / kGroupRows * block.kValueRuns + run]);
     }
   }
 }
@@ -166,7 +168,7 @@ class DigitQueries {
     const PerQuery steps = steps_;
     for (int64_t first = 0; first < count; first += kGroupRows) {
       GroupSums sums;
-      tile.sums(block.runs() + first / kGroupRows * key_runs_, queries_, key_runs_, sums);
+      tile.sums(block.keys() + first / kGroupRows * key_runs_, queries_, key_runs_, sums);
       for (int j = 0; j < kGroupRows; ++j) {
         const float key_step = block.key_steps[first + j];
 #pragma GCC unroll 1
@@ -251,8 +253,8 @@ class DigitQueries {
     const PerQuery steps = share_steps_;
     for (int64_t first = 0; first < channels_; first += kGroupRows) {
       GroupSums sums;
-      tile.sums(block.runs() + block.values_at(key_runs_, first / kGroupRows), shares_, count / Tile::kDepth,
-                sums);
+      tile.sums(block.values(key_runs_) + first / kGroupRows * block.kValueRuns, shares_,
+                count / Tile::kDepth, sums);
       for (int d = 0; d < kGroupRows; ++d) {
         float* mixed = mixed_[first + d].lanes;
 #pragma GCC unroll 1
@@ -270,7 +272,7 @@ class DigitQueries {
   PerQuery share_steps_;
   PerQuery totals_[kKeyLanes];
   PerQuery scores_[kDigitBlock];  ///< And then shares.
-  typename Tile::QueryRun shares_[kDigitBlock / Tile::kDepth];
+  typename Tile::ShareRun shares_[kDigitBlock / Tile::kDepth];
   typename Tile::QueryRun queries_[kMaxDigitHeadWidth / Tile::kDepth];
   PerQuery mixed_[kMaxDigitHeadWidth];
 };

@@ -113,15 +113,17 @@ struct AmxTile {
 struct AmxHeadTile : TileRegisters {
   static constexpr int kDepth = 64;
   using QueryRun = ByteRun<kDepth, kQueries>;
-  struct GroupRun {
+  struct KeyRun {
     Bits places[3][kGroupRows];
   };
+  using ShareRun = QueryRun;
+  using ValueRun = KeyRun;
 
   static LOCKSTEP_INLINE void lay_out(const Raised<kDepth>& raised, int first, QueryRun& run) {
     run.fill(raised, first);
   }
 
-  static void lay_out(const Raised<kDepth>& raised, int /*first*/, GroupRun& run) {
+  static void lay_out(const Raised<kDepth>& raised, int /*first*/, KeyRun& run) {
     ByteRun<kDepth, kGroupRows> bytes;
     bytes.fill(raised, 0);
     for (int place = 0; place < 3; ++place) {
@@ -130,7 +132,7 @@ struct AmxHeadTile : TileRegisters {
     }
   }
 
-  void sums(const GroupRun* group, const QueryRun* queries, int64_t runs, GroupSums& out) const {
+  void sums(const KeyRun* group, const QueryRun* queries, int64_t runs, GroupSums& out) const {
     constexpr int kStride = sizeof queries->fours[0];
     Bits parts[kQueryVectors][3][kGroupRows];
     // GCC's intrinsics do not declare that they read memory.

@@ -2,6 +2,7 @@
 
 #include "exact/cpu/generic/digit_attention.hpp"
 #include "exact/cpu/generic/floats.hpp"
+#include "exact/cpu/generic/word_head_tile.hpp"
 #include "exact/cpu/generic/word_tile.hpp"
 
 namespace lockstep::exact::cpu {
@@ -24,7 +25,7 @@ struct Dot {
 
 constinit const FloatKernels kAvx512Floats = kFloatKernels;
 constinit const ProductKernels kAvx512VnniProduct = kProductKernels<WordTile<Dot, 12, 2>>;
-constinit const HeadKernels kAvx512VnniHeads = kHeadKernels<WordHeadTile<Dot>>;
+constinit const HeadKernels kAvx512VnniHeads = kHeadKernels<VnniHeadTile<Dot>>;
 
 }  // namespace lockstep::exact::cpu
 

@@ -1,6 +1,7 @@
 #ifdef __x86_64__
 
 #include "exact/cpu/generic/digit_attention.hpp"
+#include "exact/cpu/generic/word_head_tile.hpp"
 #include "exact/cpu/generic/word_tile.hpp"
 
 namespace lockstep::exact::cpu {
@@ -22,7 +23,7 @@ struct Dot {
 }  // namespace
 
 constinit const ProductKernels kAvxVnniProduct = kProductKernels<WordTile<Dot, 6, 2>>;
-constinit const HeadKernels kAvxVnniHeads = kHeadKernels<WordHeadTile<Dot>>;
+constinit const HeadKernels kAvxVnniHeads = kHeadKernels<VnniHeadTile<Dot>>;
 
 }  // namespace lockstep::exact::cpu
 

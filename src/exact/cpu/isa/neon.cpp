@@ -67,14 +67,16 @@ struct NeonTile {
 struct NeonHeadTile {
   static constexpr int kDepth = 16;
   using QueryRun = ByteRun<kDepth, kQueries>;
-  using GroupRun = ByteRun<kDepth, kGroupRows>;
+  using KeyRun = ByteRun<kDepth, kGroupRows>;
+  using ShareRun = QueryRun;
+  using ValueRun = KeyRun;
 
   template <typename Run>
   static LOCKSTEP_INLINE void lay_out(const Raised<kDepth>& raised, int first, Run& run) {
     run.fill(raised, first);
   }
 
-  void sums(const GroupRun* group, const QueryRun* queries, int64_t runs, GroupSums& out) const {
+  void sums(const KeyRun* group, const QueryRun* queries, int64_t runs, GroupSums& out) const {
     for (int first = 0; first < kGroupRows; first += kLanes) {
       int32x4_t sums[3][kQueryVectors][kLanes] = {};
       for (int64_t run = 0; run < runs; ++run) {
