@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -53,26 +54,41 @@ void check_ending(const File& file, std::size_t image_bytes) {
     throw bad_input("{} ends in an image of nothing but zeros. Was it written in full?", file.name);
 }
 
-/// A record is a label, and then the red, green and blue planes.
-Images read_cifar(const fs::path& folder, const std::vector<std::string>& names) {
+/// Adds the file's images, and says how many it had. A record is a label, and then the red, green and blue
+/// planes.
+std::int64_t add_batch(const File& file, Images& images) {
   constexpr std::size_t kRecord = 1 + 3 * 32 * 32;
-  Images images = {3, 32, 32};
-  for (const std::string& name : names) {
-    const File file(folder, name);
-    if (file.bytes.empty() || file.bytes.size() % kRecord != 0) {
-      throw bad_input("{} has {}, which are not whole images of {} each. Is it cut short?", file.name,
-                      counted(std::ssize(file.bytes), "byte"), with_commas(kRecord));
-    }
-    std::string labels;
-    for (std::size_t at = 0; at < file.bytes.size(); at += kRecord) {
-      labels += file.bytes[at];
-      images.pixels.append(file.bytes, at + 1, kRecord - 1);
-    }
-    check_labels(labels, file);
-    check_ending(file, kRecord);
-    images.labels += labels;
+  if (file.bytes.empty() || file.bytes.size() % kRecord != 0) {
+    throw bad_input("{} has {}, which are not whole images of {} each. Is it cut short?", file.name,
+                    counted(std::ssize(file.bytes), "byte"), with_commas(kRecord));
   }
-  return images;
+  std::string labels;
+  for (std::size_t at = 0; at < file.bytes.size(); at += kRecord) {
+    labels += file.bytes[at];
+    images.pixels.append(file.bytes, at + 1, kRecord - 1);
+  }
+  check_labels(labels, file);
+  check_ending(file, kRecord);
+  images.labels += labels;
+  return std::ssize(labels);
+}
+
+/// A batch has no header, so one that was cut between two images shows only beside the others.
+DataSet read_cifar(const fs::path& folder) {
+  constexpr std::int64_t kFullBatch = 10000;
+  DataSet data = {{3, 32, 32}, {3, 32, 32}};
+  std::map<std::int64_t, std::string> files_by_count;
+  for (int number = 1; number <= 6; ++number) {
+    const bool is_test = number == 6;
+    const File file(folder, is_test ? "test_batch.bin" : fmt::format("data_batch_{}.bin", number));
+    files_by_count.emplace(add_batch(file, is_test ? data.test : data.train), file.name);
+  }
+  const auto& [fewest, name] = *files_by_count.begin();
+  if (fewest < kFullBatch && files_by_count.rbegin()->first == kFullBatch) {
+    throw bad_input("{} has {}, where CIFAR-10's batches have {}. Is it cut short?", name,
+                    counted(fewest, "image"), with_commas(kFullBatch));
+  }
+  return data;
 }
 
 /// Takes the header off an IDX file of bytes: two zeros, the type, the rank, and each size in big-endian
@@ -127,12 +143,7 @@ DataSet read_images(const fs::path& folder) {
   // CIFAR-10's archive and torchvision each make a folder of their own.
   for (const fs::path& place : {folder, folder / "cifar-10-batches-bin", folder / "raw",
                                 folder / "FashionMNIST/raw", folder / "MNIST/raw"}) {
-    if (find_file(place, "data_batch_1.bin") || find_file(place, "test_batch.bin")) {
-      std::vector<std::string> batches;
-      for (const char number : {'1', '2', '3', '4', '5'})
-        batches.push_back(fmt::format("data_batch_{}.bin", number));
-      return {read_cifar(place, batches), read_cifar(place, {"test_batch.bin"})};
-    }
+    if (find_file(place, "data_batch_1.bin") || find_file(place, "test_batch.bin")) return read_cifar(place);
     if (find_file(place, "train-images-idx3-ubyte") || find_file(place, "t10k-images-idx3-ubyte")) {
       const Images train = read_idx(place, "train");
       return {train, read_idx(place, "t10k", &train)};

@@ -277,6 +277,14 @@ def test_a_damaged_file_is_named(study, mnist, cifar, name, damage, message):
     assert name in said and message in said
 
 
+@pytest.mark.parametrize("name", ["data_batch_2.bin", "test_batch.bin"])
+def test_a_batch_that_is_cut_between_two_images_is_named(study, cifar, name):
+    record = (cifar / name).read_bytes()[: 1 + 3 * 32 * 32]
+    for path in cifar.iterdir():
+        path.write_bytes(gzip.compress(record * (9999 if path.name == name else 10000), 1))
+    assert f"{name} has 9,999 images" in study(status=2, data=cifar)["error"]["message"]
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
