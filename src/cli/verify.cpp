@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <set>
 
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
@@ -76,6 +77,13 @@ void print_replay(const Replay& replay) {
              with_commas(replay.forged_windows), certain ? 100 : std::min(100 * replay.chance, 99.99));
 }
 
+/// The author chose the limits, so a reviewer must see them.
+void print_gates(const std::vector<Gate>& gates) {
+  std::set<std::string> limits;
+  for (const Gate& gate : gates) limits.insert(fmt::format("{} {}", gate.flag, gate.limit));
+  if (!limits.empty()) fmt::print("The author's gates: {}\n", fmt::join(limits, ", "));
+}
+
 /// Of the evidence, and of the subject if that failed.
 std::string verdict_of(const VerifyOptions& options, const VerifyResult& result) {
   const std::optional<std::string> failure = gates_failure(result.gates);
@@ -111,6 +119,7 @@ void print_summary(const VerifyOptions& options, const VerifyResult& result) {
     for (const std::string& notice : report.notices) fmt::print("  Notice: {}\n", printable(notice));
     fmt::print("\n");
   }
+  print_gates(result.gates);
   fmt::print("{}\n", verdict_of(options, result));
 }
 

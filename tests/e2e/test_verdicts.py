@@ -59,6 +59,14 @@ def test_required_gates_pass_where_they_held_and_say_if_there_were_none(lockstep
     assert lockstep("verify", exact.folder, "--require-gates").stdout.endswith("but no gate was set.\n")
 
 
+def test_verify_shows_each_limit_once(lockstep, evaluate, pack, exact, tmp_path):
+    report = evaluate(max_ratio=1000, max_kl=50.5).folder
+    assert pack("pack", report, report).returncode == 0
+    for path in (report, tmp_path / "pack"):
+        assert "The author's gates: --max-kl 50.5, --max-ratio 1000\n" in lockstep("verify", path).stdout
+    assert "author's gates" not in lockstep("verify", exact.folder).stdout
+
+
 def test_exact_reports_that_differ_fail_beside_a_native_reference(
     lockstep, verify, evaluate, pack, exact, tmp_path
 ):
