@@ -18,7 +18,6 @@ namespace {
 
 inline constexpr int kGroupRows = 16;
 
-LOCKSTEP_INLINE Bits join_halves(Bits low, Bits high) { return (low & 0xffff) | high << 16; }
 /// Of two raised integers: both last digits, and then both leading ones.
 LOCKSTEP_INLINE Bits outer_digits(Bits a, Bits b) { return (a & 0x00ff00ff) | (b << 8 & 0xff00ff00); }
 
@@ -29,8 +28,8 @@ struct Raised {
 
   // One digit of each of the four integers from `k` on, as signed bytes.
   LOCKSTEP_INLINE Bits leading_four(int k) const { return outer(k) >> 16 | (outer(k + 2) & 0xffff0000); }
-  LOCKSTEP_INLINE Bits middle_four(int k) const { return join_halves(middle(k), middle(k + 2)) ^ 0x80808080; }
-  LOCKSTEP_INLINE Bits last_four(int k) const { return join_halves(outer(k), outer(k + 2)) ^ 0x80808080; }
+  LOCKSTEP_INLINE Bits middle_four(int k) const { return join_words(middle(k), middle(k + 2)) ^ 0x80808080; }
+  LOCKSTEP_INLINE Bits last_four(int k) const { return join_words(outer(k), outer(k + 2)) ^ 0x80808080; }
 
   alignas(Bits) std::uint32_t lanes[Depth][kLanes];
 

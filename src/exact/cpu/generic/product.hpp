@@ -24,7 +24,6 @@ struct Digits {
   alignas(Ints) std::uint32_t bytes[kRotation][kLanes];
 };
 
-LOCKSTEP_INLINE Ints join_words(Ints low, Ints high) { return (low & 0xffff) | high << 16; }
 LOCKSTEP_INLINE Ints join_bytes(Ints a, Ints b, Ints c, Ints d) {
   return (a & 0xff) | (b & 0xff) << 8 | (c & 0xff) << 16 | d << 24;
 }

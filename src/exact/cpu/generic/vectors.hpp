@@ -50,6 +50,12 @@ LOCKSTEP_INLINE Ints splat(std::int32_t x) { return x - Ints{}; }
 
 LOCKSTEP_INLINE Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
 
+/// The lower 16 bits of each, side by side in a lane.
+template <typename Vector>
+LOCKSTEP_INLINE Vector join_words(Vector low, Vector high) {
+  return (low & 0xffff) | high << 16;
+}
+
 template <typename T>
 LOCKSTEP_INLINE T load(const void* from) {
   T value;

@@ -121,7 +121,7 @@ struct VnniHeadTile : WordHeadTile<VnniHeadTile<Dot>> {
       const Bits a = raised.at(k);
       const Bits b = raised.at(k + 1);
       const Bits outer = outer_digits(a, b) ^ 0x8080;
-      const auto words = __builtin_bit_cast(Ints, join_halves(signed_word(a), signed_word(b)));
+      const auto words = __builtin_bit_cast(Ints, join_words(signed_word(a), signed_word(b)));
       const auto bytes = __builtin_bit_cast(Ints, outer << 16 | outer >> 16);
       store(run.pairs[k / 2][0] + first, words);
       store(run.pairs[k / 2][1] + first, bytes);

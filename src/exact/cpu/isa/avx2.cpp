@@ -49,8 +49,8 @@ struct Avx2HeadTile : WordHeadTile<Avx2HeadTile> {
       const Bits b = raised.at(k + 1);
       auto& parts = run.pairs[k / 2];
       store(parts[0] + first, raised_words(a, b));
-      store(parts[1] + first, join_halves(a, b) & 0x00ff00ff);
-      if constexpr (Parts == 3) store(parts[2] + first, join_halves(leading_digit(a), leading_digit(b)));
+      store(parts[1] + first, join_words(a, b) & 0x00ff00ff);
+      if constexpr (Parts == 3) store(parts[2] + first, join_words(leading_digit(a), leading_digit(b)));
     }
   }
 
@@ -61,9 +61,9 @@ struct Avx2HeadTile : WordHeadTile<Avx2HeadTile> {
       const Bits a = raised.at(k);
       const Bits b = raised.at(k + 1);
       auto& parts = run.pairs[k / 2];
-      store(parts[0] + first, join_halves(signed_word(a), signed_word(b)));
-      store(parts[1] + first, join_halves(leading_digit(a), leading_digit(b)));
-      if constexpr (Parts == 3) store(parts[2] + first, join_halves(last_digit(a), last_digit(b)));
+      store(parts[0] + first, join_words(signed_word(a), signed_word(b)));
+      store(parts[1] + first, join_words(leading_digit(a), leading_digit(b)));
+      if constexpr (Parts == 3) store(parts[2] + first, join_words(last_digit(a), last_digit(b)));
       total += signed_word(a) + signed_word(b) + leading_digit(a) + leading_digit(b);
     }
     store(run.offsets + first, -(total * 128));
